@@ -1,0 +1,1 @@
+"""A live spend monitor for Claude Code agents."""

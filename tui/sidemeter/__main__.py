@@ -1,0 +1,3 @@
+from sidemeter.cli import main
+
+raise SystemExit(main())

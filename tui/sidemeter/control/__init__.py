@@ -1,0 +1,1 @@
+"""What acts on Claude Code: stopping agents, setup and its checks."""

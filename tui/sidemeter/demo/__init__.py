@@ -1,0 +1,1 @@
+"""A simulated Claude Code, for the demo and the screenshots."""

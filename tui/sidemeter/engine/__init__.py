@@ -1,0 +1,1 @@
+"""Joins sources, store and ledger into something that runs."""

@@ -1,0 +1,219 @@
+"""What crosses the bus. Nothing past here knows a wire format.
+
+A *thread* is one conversation with one prompt cache: a subagent, under its agent id, or a session's
+main thread, under the session id. Events may arrive in any order and any number of times.
+The store keeps some of these as they are, so the order of an `array_like` struct's fields is part of its format.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Source = Literal["otlp", "transcript", "debug", "plugin", "sessions"]
+Kind = Literal["main", "agent", "summary", "compaction", "side", "unitemised"]
+Origin = Literal["", "notification", "scheduled", "peer", "teammate"]
+After = Literal["", "compaction", "resume"]
+State = Literal["working", "tool", "waiting", "parked", "finished", "failed", "stopped", "ended"]
+
+UNATTRIBUTED = "/unattributed"
+"""After a session id, the thread of requests that no source has tied to one agent."""
+UNITEMISED = "/unitemised"
+"""After a session id, the thread of what Claude Code's own total has beyond the known requests."""
+
+
+class Usage(Struct, array_like=True, frozen=True, gc=False):
+    """Tokens billed at one model's rates. `input` excludes the cache; `write` includes `write_1h`."""
+
+    model: str
+    input: int = 0
+    output: int = 0
+    read: int = 0
+    write: int = 0
+    write_1h: int = 0
+    fast: bool = False
+    searches: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.read + self.write
+
+
+class Request(Struct, array_like=True, tag="r", frozen=True, gc=False):
+    """One source's sighting of one model request."""
+
+    source: Source
+    key: str
+    """The same whenever this source reports this request again."""
+    request_id: str
+    """Joins a transcript's sighting to telemetry's. Some gateways give none."""
+    session: str
+    thread: str
+    at: int
+    """When the reply ended."""
+    kind: Kind
+    usage: Usage
+    duration: int = 0
+    version: str = ""
+    effort: str = ""
+    claim: int = 0
+    """Forks and side questions repeat earlier requests. The lowest claim made the request."""
+    origin: Origin = ""
+    """What started the turn, where that was not a person."""
+    after: After = ""
+    diagnosis: str = ""
+    """The API's own reason for a cache miss."""
+    reported_cost: int | None = None
+    last_pass: Usage | None = None
+    """Where `usage` sums several passes over the conversation, the last of them."""
+    advisors: tuple[Usage, ...] = ()
+
+    @property
+    def started(self) -> int:
+        return self.at - self.duration
+
+    @property
+    def context(self) -> Usage:
+        return self.last_pass or self.usage
+
+
+class Label(Struct, array_like=True, tag=True, frozen=True):
+    """Who a thread is. An empty field says nothing."""
+
+    thread: str
+    session: str = ""
+    name: str = ""
+    chosen_name: str = ""
+    """Set by the user, so it outranks a generated `name`."""
+    parent: str = ""
+    project: str = ""
+
+
+class Activity(Struct, array_like=True, tag=True, frozen=True):
+    thread: str
+    at: int
+    state: State
+    detail: str = ""
+    verdict: bool = False
+    """Claude Code's word on the thread, as against what its own transcript suggests."""
+
+
+class SessionTotal(Struct, array_like=True, tag=True, frozen=True):
+    """Claude Code's own running total."""
+
+    session: str
+    at: int
+    cost: int
+    started: int
+    """When the count began. A fork carries on its parent's count, and so shares this."""
+    until: int
+    """It covers the session's requests up to this time."""
+    live: bool = False
+
+
+class Tick(Struct, array_like=True, tag=True, frozen=True):
+    """A summary timer fired."""
+
+    thread: str
+    at: int
+    outcome: Literal["whole", "notes", "skipped", "off"]
+    reason: str = ""
+
+
+class Compaction(Struct, array_like=True, tag=True, frozen=True):
+    thread: str
+    at: int
+    before: int
+    after: int
+
+
+class Part(Struct, array_like=True, frozen=True):
+    """The size of something loaded into the context; never its content."""
+
+    category: str
+    tokens: int
+    path: str = ""
+    lines: int = 0
+    cut: bool = False
+
+
+class Loaded(Struct, array_like=True, tag=True, frozen=True):
+    """What a transcript shows being loaded, with sizes estimated from its length."""
+
+    thread: str
+    at: int
+    parts: tuple[Part, ...]
+
+
+class Stop(Struct, array_like=True, tag=True, frozen=True):
+    """A step in a stop that sidemeter asked for."""
+
+    thread: str
+    at: int
+    step: Literal["stopping", "stopped", "failed"]
+    reason: str
+
+
+class Breakdown(Struct, array_like=True, tag=True, frozen=True):
+    """Claude Code's own count of what a main thread has loaded."""
+
+    thread: str
+    at: int
+    parts: tuple[Part, ...]
+
+
+class Limit(Struct, array_like=True, tag=True, frozen=True):
+    """A plan limit, as Claude Code reported it."""
+
+    window: str
+    at: int
+    percent: float
+    resets: int | None
+
+
+class Position(Struct, array_like=True, tag=True, frozen=True):
+    """How far a file has been read. It is stored with the events that it covers, so neither outruns the other."""
+
+    path: str
+    stamp: str = ""
+    """The file's size and modification time, once it is read to the end."""
+    offset: int = 0
+    checksum: int = 0
+    """Of the bytes before `offset`: a file that was replaced no longer matches."""
+    memory: bytes = b""
+    """What the file's reader needs to carry on."""
+    skipped: int = 0
+
+
+class Client(Struct, array_like=True, frozen=True):
+    """A Claude Code process."""
+
+    session: str
+    started: int
+    checked: bool
+    """False where it runs in another process namespace, so that it may have died."""
+    name: str = ""
+    busy: bool = False
+    waiting_for: str = ""
+    job: str = ""
+    """A background session's id for `claude stop`."""
+    tmux: str = ""
+    debug_file: str = ""
+
+
+class Clients(Struct, array_like=True, tag=True, frozen=True):
+    """Every running client. Held in memory only."""
+
+    running: tuple[Client, ...]
+
+
+class PluginStatus(Struct, array_like=True, tag=True, frozen=True):
+    """Held in memory only, since progress labels are the model's words."""
+
+    session: str
+    at: int
+    labels: dict[str, str]
+    fault: str = ""
+
+
+Mark = Tick | Compaction | Loaded | Stop
+Event = Request | Label | Activity | SessionTotal | Mark | Breakdown | Limit | Position | Clients | PluginStatus

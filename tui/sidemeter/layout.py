@@ -1,0 +1,126 @@
+"""Lines of text with roles, and tables that fit a width. The screen colours them; the shell prints them plain.
+
+Text is never parsed as markup here or later, which is what keeps users' names inert.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal, NamedTuple
+
+from rich.cells import cell_len, chop_cells, set_cell_size
+
+Role = Literal["text", "dim", "strong", "title", "accent", "good", "warn", "bad", "summary"]
+Span = tuple[str, Role]
+Line = list[Span]
+Cell = str | Line
+
+_GAP = 2
+
+
+class Column(NamedTuple):
+    title: str
+    left: bool = False
+    drop: int = 0
+    """Where width is short the highest goes first. Zero stays."""
+    least: int = 0
+    """If set, the column may be cut down to this width before others are dropped."""
+    width: int = 0
+    """Room kept whatever the content, so that a live table does not jitter."""
+
+
+def styled(text: str, role: Role = "text") -> Line:
+    return [(text, role)]
+
+
+def plain(line: Line) -> str:
+    return "".join(text for text, _ in line)
+
+
+def width_of(line: Line) -> int:
+    return sum(cell_len(text) for text, _ in line)
+
+
+def fit(line: Line, width: int, left: bool = True) -> Line:
+    """Pad or cut to exactly `width` cells, marking a cut."""
+    spare = width - width_of(line)
+    if spare >= 0:
+        return [*line, (" " * spare, "text")] if left else [(" " * spare, "text"), *line]
+    kept: Line = []
+    for text, role in line:
+        if cell_len(text) >= width:
+            return [*kept, (set_cell_size(text, width - 1) + "…", role)] if width > 0 else kept
+        kept.append((text, role))
+        width -= cell_len(text)
+    return kept
+
+
+def joined(pieces: Iterable[Line], width: int, gap: str = "  ") -> Line:
+    """As many of the pieces as fit whole; the first always."""
+    line: Line = []
+    for piece in filter(None, pieces):
+        if not line:
+            line = list(piece)
+        elif width_of(line) + len(gap) + width_of(piece) <= width:
+            line += [(gap, "dim"), *piece]
+    return line
+
+
+def ends(left: Line, right: Line, width: int) -> Line:
+    """`right` at the right edge, with `left` cut to make room."""
+    return [*fit(left, max(0, width - width_of(right) - 1)), (" ", "text"), *right] if right else left
+
+
+def wrapped(text: str, width: int, role: Role = "text", lead: str = "") -> list[Line]:
+    """Break at spaces by cell width. Later lines are indented to match `lead`."""
+    room = max(2, width - cell_len(lead))
+    lines = [""]
+    for word in (piece for whole in text.split() for piece in chop_cells(whole, room)):
+        if lines[-1] and cell_len(lines[-1]) + 1 + cell_len(word) > room:
+            lines.append("")
+        lines[-1] += f" {word}" if lines[-1] else word
+    return [styled((" " * cell_len(lead) if index else lead) + line, role) for index, line in enumerate(lines)]
+
+
+def table(columns: Sequence[Column], rows: Iterable[Sequence[Cell]], width: int) -> list[Line]:
+    """A heading and a line for each row, dropping columns rather than running past `width`."""
+    grid = [[styled(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    grid.insert(0, [styled(column.title, "dim") for column in columns])
+    wanted = [max(column.width, *(width_of(row[index]) for row in grid)) for index, column in enumerate(columns)]
+    widths = share_width(columns, wanted, width)
+    return [table_row(columns, widths, row) for row in grid]
+
+
+def share_width(columns: Sequence[Column], wanted: Sequence[int], width: int) -> dict[int, int]:
+    """The width of each column that stays, by its index."""
+    widths = {index: min(wanted[index], column.least or wanted[index]) for index, column in enumerate(columns)}
+
+    def spare() -> int:
+        return width - sum(widths.values()) - _GAP * (len(widths) - 1)
+
+    for index in sorted(widths, key=lambda index: -columns[index].drop):
+        if spare() < 0 and columns[index].drop:
+            del widths[index]
+    for index in widths:
+        if columns[index].least:
+            widths[index] = max(1, min(wanted[index], widths[index] + spare()))
+    return widths
+
+
+def table_row(columns: Sequence[Column], widths: dict[int, int], cells: Sequence[Line]) -> Line:
+    line: Line = []
+    for index, width in widths.items():
+        line += [(" " * _GAP, "text"), *fit(cells[index], width, columns[index].left)]
+    return line[1:]
+
+
+def bar(share: float, width: int) -> str:
+    """A horizontal bar to an eighth of a cell. Anything above zero shows."""
+    eighths = max(share > 0, round(min(1, share) * width * 8))
+    return "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()
+
+
+def columns_chart(values: Sequence[float], top: float, height: int = 1) -> list[str]:
+    """Vertical bars, top line first. Anything above zero shows."""
+    levels = [max(1, round(value / top * height * 8)) if value > 0 and top > 0 else 0 for value in values]
+    return [
+        "".join(" ▁▂▃▄▅▆▇█"[min(8, max(0, level - 8 * row))] for level in levels) for row in reversed(range(height))
+    ]

@@ -1,0 +1,1 @@
+"""Events in, facts out. No I/O; the clock is passed in."""

@@ -1,0 +1,1 @@
+"""Stored facts as tables, JSON and CSV, for the shell and the screen alike."""

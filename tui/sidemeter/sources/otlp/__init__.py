@@ -1,0 +1,1 @@
+"""The embedded OTLP receiver: thin transports over one export function."""

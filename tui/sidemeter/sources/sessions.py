@@ -1,0 +1,122 @@
+"""Which clients are running, from sessions/<pid>.json checked against the process table."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from msgspec import Struct, json
+
+from sidemeter.events import Activity, Client, Clients, Event, Label
+from sidemeter.sources.transcript_lines import UNREADABLE
+from sidemeter.sources.values import clean
+
+_CLOCK_TICKS = 100
+_START_SLACK_S = 2
+
+
+class _SessionFile(Struct, rename="camel"):
+    pid: int
+    session_id: str
+    started_at: int = 0
+    cwd: str | None = None
+    proc_start: str | None = None
+    pid_domain: str | None = None
+    name: str | None = None
+    status: str | None = None
+    waiting_for: str | None = None
+    kind: str | None = None
+    job_id: str | None = None
+    tmux: str | None = None
+
+
+class Sessions:
+    def __init__(self, claude: Path) -> None:
+        self.folder = claude / "sessions"
+        self._files: dict[Path, _SessionFile] = {}
+        self._told: tuple[set[str], Clients] | None = None
+
+    def changes(self, now: int) -> list[Event]:
+        """The running clients and the end of any that has gone; nothing, if nothing changed."""
+        # A file caught in the middle of a rewrite is not a session that ended.
+        found = {path: _read(path) or self._files.get(path) for path in sorted(self.folder.glob("*.json"))}
+        self._files = {path: file for path, file in found.items() if file}
+        clients = Clients(tuple(filter(None, map(_client, self._files.values()))))
+        listed = {clean(file.session_id) for file in self._files.values()}
+        if (listed, clients) == self._told:
+            return []
+        running = {client.session for client in clients.running}
+        gone = (listed | (self._told[0] if self._told else set())) - running
+        self._told = listed, clients
+        projects = {clean(file.session_id): clean(file.cwd or "", 400) for file in self._files.values()}
+        return [
+            clients,
+            *(Label(session, session, project=projects[session]) for session in running),
+            *(Activity(session, now, "ended", verdict=True) for session in gone),
+        ]
+
+    def forget(self) -> None:
+        """The last changes were not stored, so tell them again."""
+        self._told = None
+
+
+def _read(path: Path) -> _SessionFile | None:
+    try:
+        return json.decode(path.read_bytes(), type=_SessionFile)
+    except (OSError, *UNREADABLE):
+        return None
+
+
+def _client(file: _SessionFile) -> Client | None:
+    checked, debug_file = _shares_our_processes(file.pid_domain or ""), ""
+    if checked:
+        try:
+            process = psutil.Process(file.pid)
+            if process.status() == psutil.STATUS_ZOMBIE or not _is_same_process(process, file):
+                return None
+            if named := _debug_file(process.cmdline()):
+                debug_file = os.path.realpath(os.path.join(file.cwd or process.cwd(), named))
+        except psutil.AccessDenied:
+            checked = False
+        except (psutil.Error, ValueError, OverflowError):
+            return None
+    session = clean(file.session_id)
+    return Client(
+        session,
+        file.started_at,
+        checked,
+        clean(file.name or ""),
+        busy=file.status == "busy",
+        waiting_for=clean(file.waiting_for or ""),
+        job=clean(file.job_id or session[:8]) if file.kind == "bg" else "",
+        tmux=clean(file.tmux or ""),
+        debug_file=debug_file,
+    )
+
+
+def _shares_our_processes(pid_domain: str) -> bool:
+    """A client in a container can share this folder, and its pid means nothing here."""
+    if "pid:[" not in pid_domain:
+        return True
+    with suppress(OSError):
+        return pid_domain.endswith(os.readlink("/proc/self/ns/pid"))
+    return False
+
+
+def _is_same_process(process: psutil.Process, file: _SessionFile) -> bool:
+    """False where the pid has passed to a later process. Ticks since boot survive a clock change."""
+    if file.proc_start and file.proc_start.isdecimal():
+        since_boot = process.create_time() - psutil.boot_time()
+        if abs(since_boot - int(file.proc_start) / _CLOCK_TICKS) < _START_SLACK_S:
+            return True
+    return not file.started_at or process.create_time() <= file.started_at / 1000 + _START_SLACK_S
+
+
+def _debug_file(arguments: Iterable[str]) -> str:
+    words = iter(arguments)
+    for word in words:
+        option, _, value = word.partition("=")
+        if option == "--debug-file":
+            return value or next(words, "")
+    return ""

@@ -1,0 +1,83 @@
+"""Reads what is new in a file, for every file source."""
+
+import codecs
+import os
+import zlib
+from collections.abc import Callable, Iterator
+from typing import BinaryIO, NamedTuple
+
+from sidemeter.events import Event, Position, Source
+
+CHUNK = 2**20
+LONGEST_LINE = 128 * 2**20
+_CHECKED_BYTES = 256
+
+
+class Parsed(NamedTuple):
+    events: list[Event]
+    memory: bytes = b""
+    skipped: int = 0
+
+
+class Format(NamedTuple):
+    source: Source
+    parse: Callable[[str, int, bytes, bytes], Parsed]
+    """Takes the path, its modification time, whole lines, and the memory that it returned for the lines before."""
+    rewritten: bool = False
+    """The file is one document that is replaced, not a log that grows."""
+
+
+def stamp_of(status: os.stat_result) -> str:
+    return f"{status.st_size} {status.st_mtime_ns}"
+
+
+def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
+    """Batches of events, each ending with the position after it. A line still being written waits."""
+    path = position.path
+    with open(path, "rb") as file:
+        status = os.fstat(file.fileno())
+        stamp, modified = stamp_of(status), status.st_mtime_ns // 10**6
+        if form.rewritten:
+            parsed = form.parse(path, modified, file.read(8 * CHUNK).removeprefix(codecs.BOM_UTF8), position.memory)
+            yield [*parsed.events, Position(path, stamp, memory=parsed.memory)]
+            return
+        if position.offset and _checksum(file, position.offset) != position.checksum:
+            position = Position(path)  # truncated or replaced; reading it again doubles nothing
+
+        offset, memory, skipped = position.offset, position.memory, position.skipped
+        while True:
+            lines, end, too_long = _whole_lines(file, offset)
+            parsed = form.parse(path, modified, lines.removeprefix(codecs.BOM_UTF8), memory)
+            finished = end == offset or end >= status.st_size
+            offset, memory, skipped = end, parsed.memory, skipped + parsed.skipped + too_long
+            position = Position(path, stamp if finished else "", offset, _checksum(file, offset), memory, skipped)
+            yield [*parsed.events, position]
+            if finished:
+                return
+
+
+def _whole_lines(file: BinaryIO, offset: int) -> tuple[bytes, int, bool]:
+    """About a chunk of complete lines, the offset after them, and whether a line past the limit was dropped."""
+    file.seek(offset)
+    lines = file.read(CHUNK)
+    if lines.endswith(b"\n"):
+        return lines, offset + len(lines), False
+    if cut := lines.rfind(b"\n") + 1:
+        return lines[:cut], offset + cut, False
+    while piece := file.readline(CHUNK):  # find the end of a long line before deciding to hold it
+        if piece.endswith(b"\n"):
+            end = file.tell()
+            if end - offset > LONGEST_LINE:
+                return b"", end, True
+            file.seek(offset)
+            return file.read(end - offset), end, False
+    return b"", offset, False
+
+
+def _checksum(file: BinaryIO, offset: int) -> int:
+    """Of the start and the end of what was read."""
+    count = min(offset, _CHECKED_BYTES)
+    file.seek(0)
+    head = file.read(count)
+    file.seek(offset - count)
+    return zlib.crc32(head + file.read(count))

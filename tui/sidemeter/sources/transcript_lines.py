@@ -1,0 +1,143 @@
+"""The fields of a transcript line that sidemeter uses. The decoder skips all others without building them."""
+
+import json as lenient_json
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct, field
+
+from sidemeter.sources.values import SessionDollars, Tokens
+
+UNREADABLE = (ValueError, RecursionError)
+"""What decoding outside JSON can raise."""
+
+_ABSENT = Raw()
+
+
+class CacheWrites(Struct, gc=False):
+    ephemeral_1h_input_tokens: Tokens | None = 0
+
+
+class ServerTools(Struct, gc=False):
+    web_search_requests: Annotated[int, Meta(ge=0, le=10_000)] | None = 0
+
+
+class WireUsage(Struct, gc=False):
+    input_tokens: Tokens | None = 0
+    output_tokens: Tokens | None = 0
+    cache_read_input_tokens: Tokens | None = 0
+    cache_creation_input_tokens: Tokens | None = 0
+    cache_creation: CacheWrites | None = None
+    server_tool_use: ServerTools | None = None
+    speed: str | None = None
+    iterations: "list[WireUsage] | None" = None
+    type: str | None = None
+    model: str | None = None
+
+
+class Block(Struct, gc=False):
+    type: str = ""
+    id: str = ""
+    name: str = ""
+    tool_use_id: str = ""
+    text: Raw = _ABSENT
+
+
+class Reason(Struct, gc=False):
+    type: str = ""
+
+
+class Diagnostics(Struct, gc=False):
+    cache_miss_reason: Reason | None = None
+
+
+class Message(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    content: str | list[Block] | None = None
+    stop_reason: str | None = None
+    usage: WireUsage | None = None
+    diagnostics: Diagnostics | None = None
+
+
+class InstructionFile(Struct):
+    path: str = ""
+    content: str = ""
+
+
+class Attachment(Struct, rename="camel"):
+    type: str = ""
+    files: Raw = _ABSENT
+    content: Raw = _ABSENT
+    system_prompt: Raw = _ABSENT
+    tools: Raw = _ABSENT
+    added_blocks: Raw = _ABSENT
+
+
+class CompactMetadata(Struct, rename="camel"):
+    pre_tokens: Tokens = 0
+    post_tokens: Tokens = 0
+
+
+class TurnOrigin(Struct, gc=False):
+    kind: str = ""
+
+
+class ToolResult(Struct, rename="camel", gc=False):
+    status: Any = None
+    agent_id: Any = None
+
+
+class Line(Struct, rename="camel", gc=False):
+    type: str = ""
+    subtype: str | None = None
+    timestamp: datetime | None = None
+    uuid: str | None = None
+    session_id: str | None = None
+    first_session_id: str | None = field(default=None, name="session_id")
+    """A fork rewrites `sessionId` in the lines that it copies, and leaves this."""
+    agent_id: str | None = None
+    is_sidechain: bool = False
+    is_meta: bool = False
+    cwd: str | None = None
+    version: str | None = None
+    request_id: str | None = None
+    effort: str | int | None = None
+    message: Message | str | None = None
+    origin: TurnOrigin | str | None = None
+    turn_origin: str | None = None
+    tool_use_result: ToolResult | str | list[Raw] | bool | float | None = None
+    operation: str | None = None
+    content: Any = None
+    attachment: Attachment | None = None
+    compact_metadata: CompactMetadata | None = None
+    ai_title: str | None = None
+    custom_title: str | None = None
+    total_cost: SessionDollars | None = field(default=None, name="totalCostUSD")
+    start_time: Annotated[int, Meta(ge=0, le=2**50)] = 0
+    total_duration: Annotated[float, Meta(ge=0, le=2**50)] = 0
+
+
+_decoder = msgspec.json.Decoder(Line)
+
+
+def decode_lines(data: bytes) -> tuple[list[Line], int]:
+    """The readable lines, and how many were not."""
+    try:
+        return _decoder.decode_lines(data), 0
+    except UNREADABLE:
+        lines = [_decode_alone(line) for line in data.split(b"\n") if line.strip()]
+        return [line for line in lines if line], lines.count(None)
+
+
+def _decode_alone(line: bytes) -> Line | None:
+    try:
+        return _decoder.decode(line)
+    except UNREADABLE:
+        pass
+    try:
+        # Claude Code cuts text in the middle of an emoji, and strict JSON refuses the half that is left.
+        return _decoder.decode(lenient_json.dumps(lenient_json.loads(line), ensure_ascii=False).encode(errors="replace"))
+    except UNREADABLE:
+        return None

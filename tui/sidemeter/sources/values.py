@@ -1,0 +1,48 @@
+"""The limits on what any source may hand on, and making outside text harmless."""
+
+import re
+from functools import lru_cache
+from typing import Annotated
+
+from msgspec import Meta
+
+from sidemeter import units
+
+MOST_TOKENS = 50_000_000
+MOST_DOLLARS = 10_000
+LONGEST_NAME = 120
+
+Tokens = Annotated[int, Meta(ge=0, le=MOST_TOKENS)]
+SessionDollars = Annotated[float, Meta(ge=0, le=100 * MOST_DOLLARS)]
+
+_EARLIEST = 1_577_836_800_000  # 2020
+# Control characters, and the invisible ones that reorder or break a line.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
+_ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}\b")
+_MODEL = re.compile(r"(?:[\w-]+[./])*?(claude-[a-z0-9-]+?)(?:[-@]\d{8})?(?:-v\d+(?::\d+)?)?(?:@\w+)?")
+
+
+def plausible_times() -> range:
+    return range(_EARLIEST, units.now() + units.DAY)
+
+
+def clean(text: str, longest: int = LONGEST_NAME) -> str:
+    """One printable line of bounded length, without e-mail addresses."""
+    line = _ADDRESS.sub("(address)", _UNPRINTABLE.sub(" ", text[: 2 * longest])).strip()
+    return line if len(line) <= longest else line[: longest - 1] + "…"
+
+
+@lru_cache(maxsize=1024)
+def clean_word(text: str) -> str:
+    """For ids, versions and the like, which repeat on every line."""
+    return clean(text)
+
+
+@lru_cache(maxsize=256)
+def model_name(spelling: str) -> str:
+    """One name for a model, however a provider spells it. An ARN loses its account id."""
+    name = clean(spelling, 300).lower().removesuffix("[1m]")
+    if name.startswith("arn:"):
+        name = name.split(":", 5)[-1]
+    known = _MODEL.fullmatch(name)
+    return clean(known[1] if known else name) or "unknown"

@@ -1,0 +1,138 @@
+"""Opening the store, its format, and turning SQLite's failures into messages."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sidemeter.errors import StoreError
+from sidemeter.ledger.tally import Bucket, Tally
+
+FORMAT = 1
+EVERYONE = "*"
+"""The thread under which all threads' sums are kept again, so that the header reads few rows."""
+
+_APPLICATION_ID = int.from_bytes(b"sdmt")
+_LOCK_WAIT_S = 5
+
+_SUMS = f"""(
+    thread TEXT, slot INTEGER, session TEXT, kind TEXT, model TEXT, origin TEXT,
+    {", ".join(f"{name} INTEGER" for name in Tally._fields)},
+    PRIMARY KEY ({", ".join(Bucket._fields)})
+) WITHOUT ROWID"""
+
+# Each `body` is a struct as JSON. The other columns repeat only what is searched for.
+_SCHEMA = f"""
+CREATE TABLE requests (
+    id INTEGER PRIMARY KEY, local_key TEXT, request_id TEXT, thread TEXT, at INTEGER, flags INTEGER, body BLOB
+);
+CREATE INDEX requests_by_local_key ON requests (local_key) WHERE local_key IS NOT NULL;
+CREATE INDEX requests_by_request_id ON requests (request_id) WHERE request_id IS NOT NULL;
+CREATE INDEX requests_by_thread ON requests (thread, at);
+CREATE INDEX requests_by_flags ON requests (flags, at) WHERE flags > 0;
+CREATE TABLE totals {_SUMS};
+CREATE INDEX totals_by_session ON totals (session);
+CREATE TABLE pulses {_SUMS};
+CREATE TABLE threads (
+    key TEXT PRIMARY KEY, session TEXT, first_at INTEGER, last_at INTEGER, revision INTEGER, body BLOB
+) WITHOUT ROWID;
+CREATE INDEX threads_by_session ON threads (session);
+CREATE INDEX threads_by_time ON threads (last_at);
+CREATE INDEX threads_by_revision ON threads (revision);
+CREATE TABLE marks (tag TEXT, thread TEXT, at INTEGER, body BLOB, PRIMARY KEY (tag, thread, at, body)) WITHOUT ROWID;
+CREATE TABLE session_totals (
+    session TEXT, live_or_cost INTEGER, started INTEGER, body BLOB, PRIMARY KEY (session, live_or_cost)
+) WITHOUT ROWID;
+CREATE INDEX session_totals_by_start ON session_totals (started);
+CREATE TABLE positions (path TEXT PRIMARY KEY, stamp TEXT, skipped INTEGER, body BLOB) WITHOUT ROWID;
+CREATE TABLE notes (topic TEXT, key TEXT, body BLOB, PRIMARY KEY (topic, key)) WITHOUT ROWID;
+CREATE TABLE alerts (episode TEXT, at INTEGER, held_until INTEGER, body BLOB);
+CREATE INDEX alerts_by_episode ON alerts (episode, held_until);
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT}
+"""
+
+# Bits of requests.flags.
+MISSED = 1
+ONLY_REPORTED = 2
+ONLY_LOCAL_WITHOUT_ID = 4
+
+_EXPLANATIONS = {
+    sqlite3.SQLITE_FULL: "the disk is full",
+    sqlite3.SQLITE_IOERR: "the disk refused a read or write; it may be full",
+    sqlite3.SQLITE_READONLY: "it is read-only",
+    sqlite3.SQLITE_CANTOPEN: "it cannot be opened; check its permissions and its folder's",
+    sqlite3.SQLITE_BUSY: "another program has it locked",
+    sqlite3.SQLITE_CORRUPT: "it is corrupt; move it aside, and sidemeter reads the transcripts again",
+    sqlite3.SQLITE_NOTADB: "it is corrupt or not a database; move it aside, and sidemeter reads the transcripts again",
+}
+
+
+class Database:
+    """One connection. Any number of processes may hold one, and each may write."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self.explained():
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not path.exists():
+                path.touch(mode=0o600)  # SQLite gives its side files the same mode
+            self.sql = sqlite3.connect(path, timeout=_LOCK_WAIT_S, isolation_level=None, check_same_thread=False)
+            try:
+                self._prepare()
+            except BaseException:
+                self.sql.close()
+                raise
+
+    def close(self) -> None:
+        self.sql.close()
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise StoreError(f"cannot use the store {self.path}: {error.strerror}") from error
+        except sqlite3.Error as error:
+            reason = _EXPLANATIONS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, str(error))
+            raise StoreError(f"cannot use the store {self.path}: {reason}") from error
+
+    @contextmanager
+    def transaction(self, write: bool = False) -> Iterator[None]:
+        """All or nothing; for a reader, one consistent moment."""
+        with self.explained():
+            self.sql.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            with self.sql:
+                yield
+
+    def _prepare(self) -> None:
+        if self._is_blank():
+            self._use_wal()
+            with self.transaction(write=True):
+                if self._is_blank():  # another process may have got there first
+                    for statement in _SCHEMA.split(";"):
+                        self.sql.execute(statement)
+        if self._pragma("application_id") != _APPLICATION_ID:
+            raise StoreError(f"{self.path} is another program's database; move it aside")
+        if (found := self._pragma("user_version")) != FORMAT:
+            raise StoreError(f"{self.path} has format {found}, newer than this sidemeter's {FORMAT}; upgrade sidemeter")
+        self.sql.execute("PRAGMA synchronous = NORMAL")
+        self.sql.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+
+    def _use_wal(self) -> None:
+        """SQLite does not wait for the lock that this switch needs, and two first runs can meet here."""
+        while True:
+            try:
+                self.sql.execute("PRAGMA journal_mode = WAL")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                    raise
+            with self.transaction(write=True):
+                pass
+
+    def _is_blank(self) -> bool:
+        return self.sql.execute("SELECT 1 FROM sqlite_master").fetchone() is None and not self._pragma("user_version")
+
+    def _pragma(self, name: str) -> int:
+        return int(self.sql.execute(f"PRAGMA {name}").fetchone()[0])

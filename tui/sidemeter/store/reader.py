@@ -1,0 +1,194 @@
+"""Every question asked of the store."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, TypeVar
+
+from msgspec import json
+
+from sidemeter.events import Limit, Mark, Position, SessionTotal
+from sidemeter.ledger.cache import WORK
+from sidemeter.ledger.prices import Prices, Rates
+from sidemeter.ledger.requests import Entry
+from sidemeter.ledger.tally import SLOT, Bucket, Tally, tallies
+from sidemeter.ledger.threads import Thread
+from sidemeter.store.database import EVERYONE, MISSED, Database
+from sidemeter.units import FOREVER
+
+T = TypeVar("T")
+M = TypeVar("M", bound=Mark)
+Sums = list[tuple[Bucket, Tally]]
+Table = Literal["totals", "pulses"]
+
+_decode_entry = json.Decoder(Entry).decode
+_decode_thread = json.Decoder(Thread).decode
+_SUMMED = ", ".join(f"sum({name})" for name in Tally._fields)
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+def _as_list(values: Iterable[object]) -> str:
+    return json.encode(list(values)).decode()
+
+
+class Reader:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._run = database.sql.execute
+
+    def change_count(self) -> int:
+        """Differs after any other connection has written."""
+        return int(self._run("PRAGMA data_version").fetchone()[0])
+
+    def entries_with(self, column: Literal["local_key", "request_id"], keys: Iterable[str]) -> dict[int, Entry]:
+        query = f"SELECT requests.id, body FROM json_each(?) CROSS JOIN requests ON {column} = value"
+        return self._entries(query, _as_list(keys))
+
+    def entries_flagged(self, flag: int, since: int, until: int) -> dict[int, Entry]:
+        values = ", ".join(str(flags) for flags in range(8) if flags & flag)
+        query = f"SELECT id, body FROM requests WHERE flags > 0 AND flags IN ({values}) AND at >= ? AND at < ?"
+        return self._entries(query, since, until)
+
+    def entries_of(self, thread: str, since: int = 0, until: int = FOREVER) -> dict[int, Entry]:
+        query = "SELECT id, body FROM requests WHERE thread = ? AND at >= ? AND at < ? ORDER BY at"
+        return self._entries(query, thread, since, until)
+
+    def newest_entries(self, thread: str, before: int = FOREVER) -> Iterator[tuple[int, Entry]]:
+        """Read only as far as the caller iterates."""
+        rows = self._run("SELECT id, body FROM requests WHERE thread = ? AND at < ? ORDER BY at DESC", (thread, before))
+        return ((row_id, _decode_entry(body)) for row_id, body in rows)
+
+    def back_to_work(self, thread: str, count: int, before: int = FOREVER, but: Iterable[int] = ()) -> list[Entry]:
+        """A thread's last entries, as far back as `count` working requests, oldest first."""
+        found: list[Entry] = []
+        for row_id, entry in self.newest_entries(thread, before):
+            if count <= 0 and entry.request.at < found[-1].request.at:
+                break
+            if row_id not in but:
+                found.append(entry)
+                count -= entry.request.kind in WORK and entry.lifetime > 0
+        return sorted(found, key=in_order)
+
+    def misses(self, since: int = 0, until: int = FOREVER) -> list[Entry]:
+        return sorted(self.entries_flagged(MISSED, since, until).values(), key=in_order)
+
+    def newest_misses(self, since: int, count: int) -> list[Entry]:
+        query = "SELECT id, body FROM requests WHERE flags > 0 AND flags = ? AND at >= ? ORDER BY at DESC LIMIT ?"
+        found = [e for flags in range(MISSED, 8, 2) for e in self._entries(query, flags, since, count).values()]
+        return sorted(found, key=in_order)[-count:]
+
+    def slots(self, table: Table, thread: str, since: int = 0, until: int = FOREVER) -> Sums:
+        query = f"SELECT * FROM {table} WHERE thread = ? AND slot >= ? AND slot < ?"
+        return _as_sums(self._run(query, (thread, since, until)))
+
+    def lifetime(self, thread: str, since: int = 0) -> Sums:
+        """A thread's sums over whole slots, without their times."""
+        query = f"""SELECT thread, 0, session, kind, model, origin, {_SUMMED} FROM totals
+            WHERE thread = ? AND slot >= ? GROUP BY session, kind, model, origin"""
+        return _as_sums(self._run(query, (thread, since)))
+
+    def session_sums(self, session: str) -> Sums:
+        query = f"""SELECT thread, min(slot), session, kind, model, origin, {_SUMMED} FROM totals
+            WHERE session = ? GROUP BY thread, kind, model, origin"""
+        return _as_sums(self._run(query, (session,)))
+
+    def sums(self, since: int, until: int, by_thread: bool) -> Sums:
+        """Exact for any period: whole slots come from their sums, and ragged ends from the requests.
+
+        Rows keep either their thread or their slot, which is all that a report groups by.
+        """
+        first, last = -(-since // SLOT) * SLOT, until // SLOT * SLOT
+        if by_thread:
+            query = f"""SELECT thread, 0, session, kind, model, origin, {_SUMMED} FROM totals
+                WHERE thread != ? AND slot >= ? AND slot < ? GROUP BY thread, session, kind, model, origin"""
+            rows = _as_sums(self._run(query, (EVERYONE, first, until)))
+        else:
+            rows = self.slots("totals", EVERYONE, first, until)
+        # The slot that holds `until` was taken whole above, so that its unitemised part is kept.
+        surplus = tallies(self._entries_between(until, last + SLOT), SLOT) if first <= last < until < FOREVER else []
+        return [
+            *rows,
+            *tallies(self._entries_between(since, min(first, until)), SLOT),
+            *((bucket, Tally(*(-figure for figure in tally))) for bucket, tally in surplus),
+        ]
+
+    def models(self) -> set[str]:
+        return {model for (model,) in self._run("SELECT DISTINCT model FROM totals WHERE thread = ?", (EVERYONE,))}
+
+    def threads_using(self, models: Iterable[str]) -> set[str]:
+        rows = self._run(f"SELECT DISTINCT thread FROM totals WHERE model {_AMONG}", (_as_list(models),))
+        return {thread for (thread,) in rows} - {EVERYONE}
+
+    def threads(self, keys: Iterable[str]) -> dict[str, Thread]:
+        return self._threads(f"key {_AMONG}", _as_list(keys))
+
+    def threads_in(self, sessions: Iterable[str]) -> dict[str, Thread]:
+        return self._threads(f"session {_AMONG}", _as_list(sessions))
+
+    def threads_active(self, since: int = 0, until: int = FOREVER) -> dict[str, Thread]:
+        return self._threads("last_at >= ? AND first_at < ?", since, until)
+
+    def threads_revised(self, after: int) -> dict[str, Thread]:
+        return self._threads("revision > ?", after)
+
+    def revision(self) -> int:
+        return int(self._run("SELECT coalesce(max(revision), 0) FROM threads").fetchone()[0])
+
+    def marks(self, shape: type[M], thread: str | None = None, since: int = 0, until: int = FOREVER) -> list[M]:
+        of_thread = "?4 IS NULL" if thread is None else "thread = ?4"
+        query = f"SELECT body FROM marks WHERE tag = ?1 AND at >= ?2 AND at < ?3 AND {of_thread} ORDER BY at"
+        return self._decoded(shape, query, shape.__name__, since, until, thread)
+
+    def session_totals(self, session: str) -> list[SessionTotal]:
+        """The session's own totals, and those of every session that shares its count."""
+        query = """SELECT body FROM session_totals
+            WHERE started IN (SELECT started FROM session_totals WHERE session = ?)"""
+        return self._decoded(SessionTotal, query, session)
+
+    def position(self, path: str) -> Position:
+        found = self._decoded(Position, "SELECT body FROM positions WHERE path = ?", path)
+        return found[0] if found else Position(path)
+
+    def stamps(self) -> dict[str, str]:
+        return dict(self._run("SELECT path, stamp FROM positions"))
+
+    def skipped_lines(self) -> int:
+        return int(self._run("SELECT total(skipped) FROM positions").fetchone()[0])
+
+    def note(self, shape: type[T], topic: str, key: str = "") -> T | None:
+        return next(iter(self._decoded(shape, "SELECT body FROM notes WHERE topic = ? AND key = ?", topic, key)), None)
+
+    def notes(self, shape: type[T], topic: str) -> dict[str, T]:
+        rows = self._run("SELECT key, body FROM notes WHERE topic = ?", (topic,))
+        return {key: json.decode(body, type=shape) for key, body in rows}
+
+    def prices(self) -> Prices:
+        return Prices(self.notes(list[Rates], "price"))
+
+    def limits(self, now: int) -> list[Limit]:
+        """A figure for a window that has since reset says nothing about the new one."""
+        return [limit for limit in self.notes(Limit, "limit").values() if limit.resets is None or limit.resets > now]
+
+    def newest_alerts(self, shape: type[T], count: int) -> list[T]:
+        return self._decoded(shape, "SELECT body FROM alerts ORDER BY rowid DESC LIMIT ?", count)
+
+    def _entries_between(self, since: int, until: int) -> list[Entry]:
+        threads = self.threads_active(since, until) if since < until else ()
+        return [entry for thread in threads for entry in self.entries_of(thread, since, until).values()]
+
+    def _entries(self, query: str, *values: object) -> dict[int, Entry]:
+        return {row_id: _decode_entry(body) for row_id, body in self._run(query, values)}
+
+    def _threads(self, condition: str, *values: object) -> dict[str, Thread]:
+        rows = self._run(f"SELECT key, body FROM threads WHERE {condition}", values)
+        return {key: _decode_thread(body) for key, body in rows}
+
+    def _decoded(self, shape: type[T], query: str, *values: object) -> list[T]:
+        return [json.decode(body, type=shape) for (body,) in self._run(query, values)]
+
+
+def in_order(entry: Entry) -> tuple[int, str]:
+    return entry.request.at, entry.request.key
+
+
+def _as_sums(rows: Iterable[Any]) -> Sums:
+    split = len(Bucket._fields)
+    return [(Bucket._make(row[:split]), Tally._make(row[split:])) for row in rows]

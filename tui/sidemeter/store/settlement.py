@@ -1,0 +1,168 @@
+"""One transaction's changes to the requests, and to every sum that depends on them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from msgspec import json
+
+from sidemeter.events import UNATTRIBUTED, UNITEMISED, Request
+from sidemeter.ledger import unitemised
+from sidemeter.ledger.cache import judge
+from sidemeter.ledger.prices import Prices
+from sidemeter.ledger.requests import TWIN_WINDOW, Entry, reconcile
+from sidemeter.ledger.tally import PULSE, SLOT, Bucket, Tally, grouped, negated, tallies
+from sidemeter.ledger.threads import Thread
+from sidemeter.store.database import EVERYONE, MISSED, ONLY_LOCAL_WITHOUT_ID, ONLY_REPORTED
+from sidemeter.store.reader import Reader, Sums, Table, in_order
+from sidemeter.units import FOREVER, HOUR
+
+PULSES_KEPT = 2 * HOUR
+
+_encode = json.Encoder().encode
+_ADD = f"""VALUES ({", ".join("?" * (len(Bucket._fields) + len(Tally._fields)))})
+    ON CONFLICT DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in Tally._fields)}"""
+_IS_EMPTY = " AND ".join([*(f"{name} = ?" for name in Bucket._fields), *(f"{name} = 0" for name in Tally._fields)])
+
+
+class Settlement:
+    def __init__(self, reader: Reader, prices: Prices, now: int) -> None:
+        self._reader, self._prices, self._now = reader, prices, now
+        self._sql = reader.database.sql
+        self._threads: dict[str, Thread] = {}
+        self.sessions: set[str] = set()
+        """Those whose unitemised part may have changed."""
+
+    def thread(self, key: str) -> Thread:
+        """The thread, to be changed in place and saved by `finish`."""
+        if key not in self._threads:
+            self._threads[key] = self._reader.threads([key]).get(key) or Thread(key)
+        return self._threads[key]
+
+    def add(self, sightings: Sequence[Request]) -> None:
+        related = self._related(sightings)
+        entries = reconcile([*(seen for entry in related.values() for seen in entry.seen), *sightings])
+        self._replace(related, entries)
+
+    def reprice(self, thread: str) -> None:
+        stored = self._reader.entries_of(thread)
+        self._replace(stored, list(stored.values()))
+
+    def finish(self) -> None:
+        balanced = {""}
+        while session := next(iter(self.sessions - balanced), None):
+            balanced.add(session)
+            self._balance(session)
+        revision = self._reader.revision() + 1
+        self._sql.executemany(
+            "REPLACE INTO threads VALUES (?, ?, ?, ?, ?, ?)",
+            [(t.key, t.session, t.first_at, t.last_at, revision, _encode(t)) for t in self._threads.values()],
+        )
+
+    def _related(self, sightings: Sequence[Request]) -> dict[int, Entry]:
+        """Every stored entry that these sightings could repeat, join or part."""
+        local = [sighting for sighting in sightings if sighting.source != "otlp"]
+        reported = [sighting for sighting in sightings if sighting.source == "otlp"]
+        related = self._reader.entries_with("local_key", [sighting.key for sighting in local])
+        ids = [sighting.request_id for sighting in local if sighting.request_id]
+        ids += [sighting.key for sighting in reported]
+        ids += [seen.request_id for entry in related.values() for seen in entry.seen if seen.request_id]
+        related |= self._reader.entries_with("request_id", ids)
+        without_id = [sighting for sighting in local if not sighting.request_id]
+        for group, partner in ((without_id, ONLY_REPORTED), (reported, ONLY_LOCAL_WITHOUT_ID)):
+            for since, until in _windows(sighting.at for sighting in group):
+                related |= self._reader.entries_flagged(partner, since, until)
+        return related
+
+    def _replace(self, old: dict[int, Entry], new: Sequence[Entry]) -> None:
+        """Put `new` in place of `old`, and judge again whatever follows either in its thread."""
+        by_thread = defaultdict(list)
+        for entry in new:
+            by_thread[entry.request.thread].append(entry)
+        earliest = {key: min([entry.request.at for entry in entries]) for key, entries in by_thread.items()}
+        for entry in old.values():
+            earliest[entry.request.thread] = min(entry.request.at, earliest.get(entry.request.thread, FOREVER))
+
+        old, judged = dict(old), []
+        for key, since in earliest.items():
+            thread, entries, earlier = self.thread(key), by_thread[key], []
+            if thread.last_at and not key.endswith(UNATTRIBUTED):
+                earlier = self._reader.back_to_work(key, 2, before=since, but=old)
+                if not any(entry.lifetime and entry.request.kind != "summary" for entry in earlier):
+                    since, earlier = 0, []  # summaries before the first request still lack their model
+                later = {row: entry for row, entry in self._reader.entries_of(key, since).items() if row not in old}
+                old |= later
+                entries += later.values()
+            if entries := judge(earlier, sorted(entries, key=in_order), self._prices):
+                thread.cover(entries[0].request.at, entries[-1].request.at)
+                thread.session = entries[-1].request.session or thread.session
+                judged += entries
+
+        if old:
+            unchanged = set(old.values()).intersection(judged)
+            old = {row: entry for row, entry in old.items() if entry not in unchanged}
+            judged = [entry for entry in judged if entry not in unchanged]
+        self._sql.executemany("DELETE FROM requests WHERE id = ?", [(row,) for row in old])
+        self._sql.executemany("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?)", map(_row, judged))
+        self._book_entries("totals", SLOT, 0, old.values(), judged)
+        self._book_entries("pulses", PULSE, self._now - PULSES_KEPT, old.values(), judged)
+
+    def _book_entries(self, table: Table, slot: int, since: int, old: Iterable[Entry], new: Iterable[Entry]) -> None:
+        removed = tallies([entry for entry in old if entry.request.at >= since], slot)
+        added = tallies([entry for entry in new if entry.request.at >= since], slot)
+        self._book(table, [*added, *((bucket, negated(tally)) for bucket, tally in removed)])
+        self.sessions.update(bucket.session for bucket, _ in added + removed)
+
+    def _book(self, table: Table, changes: Sums) -> None:
+        everyone = grouped(changes, lambda b: Bucket(EVERYONE, b.slot, "", b.kind, b.model, b.origin))
+        changes = [*changes, *everyone.items()]
+        self._sql.executemany(f"INSERT INTO {table} {_ADD}", [bucket + tally for bucket, tally in changes])
+        shrunk = [bucket for bucket, tally in changes if tally.requests <= 0]
+        self._sql.executemany(f"DELETE FROM {table} WHERE {_IS_EMPTY}", shrunk)
+
+    def _balance(self, session: str) -> None:
+        """Book whatever makes the session's sum agree with Claude Code's own total."""
+        family = self._reader.session_totals(session)
+        if not family:
+            return
+        self.sessions.update(total.session for total in family)
+        own = unitemised.fullest(total for total in family if total.session == session)
+        itemised, first_request = 0, FOREVER
+        sums = [(bucket, tally) for bucket, tally in self._reader.session_sums(session) if bucket.kind != "unitemised"]
+        for key, tally in grouped(sums, lambda bucket: bucket.thread).items():
+            itemised += tally.cost
+            if own.until < FOREVER:
+                later = self._reader.entries_of(key, own.until + 1).values()
+                itemised -= sum(entry.cost for entry in later if entry.request.session == session)
+        if any(total.session != session for total in family):
+            requests = self._reader.entries_of(session).values()
+            first_request = min((entry.request.at for entry in requests), default=own.at + 1)
+        same_count = [total for total in family if total.started == own.started]
+        wanted = unitemised.shortfall(own.cost - unitemised.inherited(own, same_count, first_request), itemised)
+
+        key = session + UNITEMISED
+        booked = [(bucket.slot, tally.cost) for bucket, tally in self._reader.slots("totals", key)]
+        if changes := unitemised.adjustments(booked, wanted, own.at // SLOT * SLOT):
+            self._book(
+                "totals",
+                [(Bucket(key, slot, session, "unitemised", "", ""), Tally(cost=cost)) for slot, cost in changes],
+            )
+            self.thread(key).session = session
+            self.thread(key).cover(own.at, own.at)
+
+
+def _windows(times: Iterable[int]) -> list[tuple[int, int]]:
+    """The fewest periods that hold every moment within reach of one of `times`."""
+    windows: list[tuple[int, int]] = []
+    for at in sorted(set(times)):
+        since = windows.pop()[0] if windows and at - TWIN_WINDOW <= windows[-1][1] else at - TWIN_WINDOW
+        windows.append((since, at + TWIN_WINDOW + 1))
+    return windows
+
+
+def _row(entry: Entry) -> tuple[str | None, str | None, str, int, int, bytes]:
+    request, flags = entry.request, MISSED if entry.miss else 0
+    if request.source == "otlp":
+        return None, request.key, request.thread, request.at, flags | ONLY_REPORTED, _encode(entry)
+    if not request.request_id:
+        flags |= ONLY_LOCAL_WITHOUT_ID
+    return request.key, request.request_id or None, request.thread, request.at, flags, _encode(entry)

@@ -1,0 +1,154 @@
+"""Events into the store, a batch to a transaction."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Protocol
+
+from msgspec import Struct, json
+
+from sidemeter.events import (
+    Activity,
+    Breakdown,
+    Compaction,
+    Event,
+    Label,
+    Limit,
+    Loaded,
+    Position,
+    Request,
+    SessionTotal,
+    Stop,
+    Tick,
+)
+from sidemeter.ledger.prices import Prices, Rates
+from sidemeter.ledger.unitemised import fullest
+from sidemeter.store.database import Database
+from sidemeter.store.reader import Reader
+from sidemeter.store.settlement import PULSES_KEPT, Settlement
+from sidemeter.units import DAY, Clock
+
+
+class PriceList(Protocol):
+    @property
+    def edition(self) -> str:
+        """Differs whenever a look-up could answer differently."""
+
+    def look_up(self, models: Collection[str]) -> Mapping[str, Sequence[Rates]]:
+        """An answer for each of `models`, and for any others that come free."""
+
+
+class Writer:
+    def __init__(self, database: Database, price_list: PriceList, clock: Clock) -> None:
+        self.database, self._price_list, self._clock = database, price_list, clock
+        self._reader, self._sql = Reader(database), database.sql
+        self._prices: Prices | None = None
+
+    def write(self, events: Iterable[Event]) -> None:
+        requests: list[Request] = []
+        others: list[Event] = []
+        for event in events:
+            (requests if type(event) is Request else others).append(event)  # type: ignore[arg-type]
+        models = {request.usage.model for request in requests}
+        models.update(usage.model for request in requests for usage in request.advisors)
+        prices = self.prices_for(models) if requests else Prices({})
+        # Files can be read again after a power cut. Telemetry cannot, so it is flushed before it is acknowledged.
+        reported = any(request.source == "otlp" for request in requests)
+        with self.database.explained():
+            self._sql.execute(f"PRAGMA synchronous = {'FULL' if reported else 'NORMAL'}")
+        with self.database.transaction(write=True):
+            settlement = Settlement(self._reader, prices, self._clock())
+            if requests:
+                settlement.add(requests)
+            for event in others:
+                self._apply(event, settlement)
+            if reported:
+                self._note("heard", "otlp", self._clock())
+            settlement.finish()
+
+    def prices_for(self, models: Collection[str] = ()) -> Prices:
+        """Rates are kept in the store, so that the price list is loaded only for a new model or a new edition."""
+        if self._prices is None:
+            with self.database.transaction():
+                current = self._reader.note(str, "price edition") == self._price_list.edition
+                stored, used = self._reader.prices(), set() if current else self._reader.models()
+            self._prices = stored if current else self._adopt_edition(stored, used | set(models))
+        if unknown := {model for model in models if model and model not in self._prices.by_model}:
+            found = self._price_list.look_up(unknown)
+            with self.database.transaction(write=True):
+                self._note_prices(found)
+            self._prices = Prices({**self._prices.by_model, **found})
+        return self._prices
+
+    def claim_alert(self, episode: str, alert: Struct, hold: int) -> bool:
+        """Record an alert unless its episode is still held, and hold it. True for just one of several monitors."""
+        now = self._clock()
+        with self.database.transaction(write=True):
+            query = "UPDATE alerts SET held_until = ? WHERE episode = ? AND held_until >= ?"
+            if self._sql.execute(query, (now + hold, episode, now)).rowcount:
+                return False
+            self._sql.execute("INSERT INTO alerts VALUES (?, ?, ?, ?)", (episode, now, now + hold, json.encode(alert)))
+            return True
+
+    def tidy(self) -> None:
+        """Drop what only the live screen needed. Requests stay for good."""
+        now = self._clock()
+        with self.database.transaction(write=True):
+            self._sql.execute("DELETE FROM pulses WHERE slot < ?", (now - PULSES_KEPT,))
+            self._sql.execute("DELETE FROM alerts WHERE held_until < ?", (now - 30 * DAY,))
+
+    def _adopt_edition(self, stored: Prices, models: set[str]) -> Prices:
+        prices = Prices(self._price_list.look_up(models - {""}))
+        changed = [model for model in models if prices.by_model.get(model) != stored.by_model.get(model)]
+        with self.database.transaction(write=True):
+            self._sql.execute("DELETE FROM notes WHERE topic = 'price'")
+            self._note_prices(prices.by_model)
+            self._note("price edition", "", self._price_list.edition)
+            settlement = Settlement(self._reader, prices, self._clock())
+            for thread in self._reader.threads_using(changed):
+                settlement.reprice(thread)
+            settlement.finish()
+        return prices
+
+    def _apply(self, event: Event, settlement: Settlement) -> None:
+        match event:
+            case Position():
+                row = (event.path, event.stamp, event.skipped, json.encode(event))
+                self._sql.execute("REPLACE INTO positions VALUES (?, ?, ?, ?)", row)
+            case Label():
+                settlement.thread(event.thread).label(event)
+            case Activity():
+                settlement.thread(event.thread).observe(event)
+            case Tick() | Compaction() | Loaded() | Stop():
+                mark = (type(event).__name__, event.thread, event.at, json.encode(event))
+                self._sql.execute("INSERT OR IGNORE INTO marks VALUES (?, ?, ?, ?)", mark)
+                thread = settlement.thread(event.thread)
+                if isinstance(event, Tick):
+                    thread.cover(event.at, event.at)
+                elif isinstance(event, Stop):
+                    thread.stop = event
+            case SessionTotal():
+                self._keep_total(event)
+                settlement.sessions.add(event.session)
+            case Breakdown():
+                self._note("breakdown", event.thread, event)
+            case Limit():
+                known = self._reader.note(Limit, "limit", event.window)
+                if known is None or _freshness(event) > _freshness(known):
+                    self._note("limit", event.window, event)
+
+    def _keep_total(self, total: SessionTotal) -> None:
+        """Every total written at an exit stays, since a fork may have started from it. One live total is enough."""
+        key = (total.session, -1 if total.live else total.cost)
+        stored = self._sql.execute("SELECT body FROM session_totals WHERE session = ? AND live_or_cost = ?", key)
+        total = fullest([*(json.decode(body, type=SessionTotal) for (body,) in stored), total])
+        self._sql.execute("REPLACE INTO session_totals VALUES (?, ?, ?, ?)", (*key, total.started, json.encode(total)))
+
+    def _note_prices(self, by_model: Mapping[str, Sequence[Rates]]) -> None:
+        for model, rates in by_model.items():
+            self._note("price", model, rates)
+
+    def _note(self, topic: str, key: str, body: object) -> None:
+        self._sql.execute("REPLACE INTO notes VALUES (?, ?, ?)", (topic, key, json.encode(body)))
+
+
+def _freshness(limit: Limit) -> tuple[int, int]:
+    return limit.resets or 0, limit.at

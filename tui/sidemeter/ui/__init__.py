@@ -1,0 +1,1 @@
+"""The Textual screen. It draws snapshots and holds no arithmetic on money."""
