@@ -184,6 +184,13 @@ class Position(Struct, array_like=True, tag=True, frozen=True):
     skipped: int = 0
 
 
+class Heard(Struct, array_like=True, tag=True, frozen=True):
+    """A source has shown signs of life."""
+
+    source: Source
+    at: int
+
+
 class Client(Struct, array_like=True, frozen=True):
     """A Claude Code process."""
 
@@ -216,4 +223,4 @@ class PluginStatus(Struct, array_like=True, tag=True, frozen=True):
 
 
 Mark = Tick | Compaction | Loaded | Stop
-Event = Request | Label | Activity | SessionTotal | Mark | Breakdown | Limit | Position | Clients | PluginStatus
+Event = Request | Label | Activity | SessionTotal | Mark | Breakdown | Limit | Position | Heard | Clients | PluginStatus

@@ -30,6 +30,10 @@ def local(at: int) -> datetime:
     return datetime.fromtimestamp(at / 1000)
 
 
+def iso_time(at: int) -> str:
+    return local(at).astimezone().isoformat(timespec="seconds")
+
+
 def start_of(day: date) -> int:
     """Local midnight. Days are never stepped by 24 hours, which daylight saving would break."""
     return millis(datetime(day.year, day.month, day.day))

@@ -53,12 +53,17 @@ class Catalogue:
         found = [file for folder in self.folders for file in self.files_under(folder)]
         return found + [file for path in self.debug_files if (file := self.file(path))]
 
+    def scan_recent(self, since: int) -> list[File]:
+        """A quicker scan, which passes over the agents of sessions that have been quiet since a time."""
+        found = [*self.files_under(self._debug), *self.files_under(self._reports)]
+        for project in _entries(self._projects):
+            for entry in _entries(project.path):
+                if entry.name.endswith(".jsonl") and (file := self.file(entry.path)) and file.modified >= since:
+                    found += [file, *self.files_under(file.path.removesuffix(".jsonl"))]
+        return [file for file in found if file.modified >= since]
+
     def files_under(self, folder: str) -> Iterator[File]:
-        try:
-            entries = list(os.scandir(folder))
-        except OSError:
-            return
-        for entry in entries:
+        for entry in _entries(folder):
             # A project's folder may be a link to another disk. Deeper links could loop.
             if entry.is_dir(follow_symlinks=folder == self._projects):
                 yield from self.files_under(entry.path)
@@ -73,6 +78,13 @@ class Catalogue:
         if path in self.debug_files or (path.startswith(self._debug) and path.endswith(".txt")):
             return DEBUG_LOG
         return PLUGIN_REPORT if path.startswith(self._reports) and path.endswith(".json") else None
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
 
 
 def _is_storable(path: str) -> bool:

@@ -1,5 +1,6 @@
 """The file that sidemeter's plugin keeps up to date for each session."""
 
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -7,6 +8,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, ValidationError, json, msgpack
 
 from sidemeter.events import Activity, Breakdown, Event, Label, Limit, Part, PluginStatus, SessionTotal, State
+from sidemeter.places import Places
 from sidemeter.sources.tailer import Parsed
 from sidemeter.sources.transcript_lines import UNREADABLE
 from sidemeter.sources.values import SessionDollars, Tokens, clean, plausible_times
@@ -64,8 +66,8 @@ class Report(Struct):
     agents: list[Agent] = []
     usage: _Usage | None = None
     context: _Context | None = None
-    answers: dict[str, str] = {}
-    """For each stop request carried out, why it failed, or nothing."""
+    answers: dict[str, dict[str, str]] = {}
+    """By stop request and agent: why the stop was refused, or nothing."""
     faults: dict[str, str] = {}
 
 
@@ -98,6 +100,15 @@ def parse_report(path: str, modified: int, data: bytes, memory: bytes) -> Parsed
     if report.context:
         events.append(Breakdown(session, report.at, _parts(report.context)))
     return Parsed(events, msgpack.encode({agent.id: agent.since for agent in report.agents}))
+
+
+def plugin_statuses(places: Places) -> list[Event]:
+    """These are not stored, so each new process reads them again."""
+    events = []
+    for path in places.plugin_reports.glob("*.json"):
+        with suppress(OSError):
+            events += parse_report(str(path), int(path.stat().st_mtime * 1000), path.read_bytes(), b"").events
+    return [event for event in events if isinstance(event, PluginStatus)]
 
 
 def _parts(context: _Context) -> tuple[Part, ...]:

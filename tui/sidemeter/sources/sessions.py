@@ -56,10 +56,6 @@ class Sessions:
             *(Activity(session, now, "ended", verdict=True) for session in gone),
         ]
 
-    def forget(self) -> None:
-        """The last changes were not stored, so tell them again."""
-        self._told = None
-
 
 def _read(path: Path) -> _SessionFile | None:
     try:

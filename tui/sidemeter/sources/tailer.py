@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
-from sidemeter.events import Event, Position, Source
+from sidemeter.events import Event, Heard, Position, Source
 
 CHUNK = 2**20
 LONGEST_LINE = 128 * 2**20
@@ -39,7 +39,7 @@ def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
         stamp, modified = stamp_of(status), status.st_mtime_ns // 10**6
         if form.rewritten:
             parsed = form.parse(path, modified, file.read(8 * CHUNK).removeprefix(codecs.BOM_UTF8), position.memory)
-            yield [*parsed.events, Position(path, stamp, memory=parsed.memory)]
+            yield [*parsed.events, Heard(form.source, modified), Position(path, stamp, memory=parsed.memory)]
             return
         if position.offset and _checksum(file, position.offset) != position.checksum:
             position = Position(path)  # truncated or replaced; reading it again doubles nothing
@@ -51,7 +51,7 @@ def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
             finished = end == offset or end >= status.st_size
             offset, memory, skipped = end, parsed.memory, skipped + parsed.skipped + too_long
             position = Position(path, stamp if finished else "", offset, _checksum(file, offset), memory, skipped)
-            yield [*parsed.events, position]
+            yield [*parsed.events, Heard(form.source, modified), position]
             if finished:
                 return
 

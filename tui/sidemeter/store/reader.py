@@ -5,11 +5,12 @@ from typing import Any, Literal, TypeVar
 
 from msgspec import json
 
-from sidemeter.events import Limit, Mark, Position, SessionTotal
+from sidemeter.events import UNATTRIBUTED, Limit, Mark, Position, SessionTotal
 from sidemeter.ledger.cache import WORK
 from sidemeter.ledger.prices import Prices, Rates
 from sidemeter.ledger.requests import Entry
-from sidemeter.ledger.tally import SLOT, Bucket, Tally, tallies
+from sidemeter.ledger.snapshot import Alert
+from sidemeter.ledger.tally import SLOT, Bucket, Tally, negated, tallies
 from sidemeter.ledger.threads import Thread
 from sidemeter.store.database import EVERYONE, MISSED, Database
 from sidemeter.units import FOREVER
@@ -37,6 +38,10 @@ class Reader:
     def change_count(self) -> int:
         """Differs after any other connection has written."""
         return int(self._run("PRAGMA data_version").fetchone()[0])
+
+    def has_requests(self) -> bool:
+        with self.database.explained():
+            return self._run("SELECT 1 FROM requests").fetchone() is not None
 
     def entries_with(self, column: Literal["local_key", "request_id"], keys: Iterable[str]) -> dict[int, Entry]:
         query = f"SELECT requests.id, body FROM json_each(?) CROSS JOIN requests ON {column} = value"
@@ -67,6 +72,14 @@ class Reader:
                 count -= entry.request.kind in WORK and entry.lifetime > 0
         return sorted(found, key=in_order)
 
+    def latest_entries(self, thread: str, most: int, since: int) -> list[Entry]:
+        """Oldest first: the thread's last working request, with up to `most` others since a time."""
+        query = "SELECT id, body FROM requests WHERE thread = ? AND at >= ? ORDER BY at DESC LIMIT ?"
+        found = list(self._entries(query, thread, since, most).values())[::-1]
+        if not thread.endswith(UNATTRIBUTED) and not any(entry.request.kind in WORK for entry in found):
+            return self.back_to_work(thread, 1)
+        return found
+
     def misses(self, since: int = 0, until: int = FOREVER) -> list[Entry]:
         return sorted(self.entries_flagged(MISSED, since, until).values(), key=in_order)
 
@@ -78,6 +91,10 @@ class Reader:
     def slots(self, table: Table, thread: str, since: int = 0, until: int = FOREVER) -> Sums:
         query = f"SELECT * FROM {table} WHERE thread = ? AND slot >= ? AND slot < ?"
         return _as_sums(self._run(query, (thread, since, until)))
+
+    def pulses(self, thread: str, since: int) -> list[tuple[int, Tally]]:
+        query = f"SELECT slot, {_SUMMED} FROM pulses WHERE thread = ? AND slot >= ? GROUP BY slot"
+        return [(row[0], Tally._make(row[1:])) for row in self._run(query, (thread, since))]
 
     def lifetime(self, thread: str, since: int = 0) -> Sums:
         """A thread's sums over whole slots, without their times."""
@@ -107,8 +124,16 @@ class Reader:
         return [
             *rows,
             *tallies(self._entries_between(since, min(first, until)), SLOT),
-            *((bucket, Tally(*(-figure for figure in tally))) for bucket, tally in surplus),
+            *((bucket, negated(tally)) for bucket, tally in surplus),
         ]
+
+    def client_version(self) -> str:
+        """Of the thread that made the latest request."""
+        for (thread,) in self._run("SELECT key FROM threads ORDER BY last_at DESC LIMIT 20").fetchall():
+            for entry in reversed(self.back_to_work(thread, 1)):
+                if entry.request.version:
+                    return entry.request.version
+        return ""
 
     def models(self) -> set[str]:
         return {model for (model,) in self._run("SELECT DISTINCT model FROM totals WHERE thread = ?", (EVERYONE,))}
@@ -126,8 +151,15 @@ class Reader:
     def threads_active(self, since: int = 0, until: int = FOREVER) -> dict[str, Thread]:
         return self._threads("last_at >= ? AND first_at < ?", since, until)
 
-    def threads_revised(self, after: int) -> dict[str, Thread]:
-        return self._threads("revision > ?", after)
+    def threads_revised(self, after: int, sessions: Iterable[str], since: int) -> dict[str, Thread]:
+        """Those that are in `sessions` or were active since a time, so that an import of history adds none."""
+        condition = f"revision > ? AND (+last_at >= ? OR +session {_AMONG})"
+        return self._threads(condition, after, since, _as_list(sessions))
+
+    def newest_sessions(self, since: int, count: int) -> list[str]:
+        query = """SELECT session FROM threads INDEXED BY threads_by_time WHERE last_at >= ?
+            GROUP BY session ORDER BY max(last_at) DESC LIMIT ?"""
+        return [session for (session,) in self._run(query, (since, count))]
 
     def revision(self) -> int:
         return int(self._run("SELECT coalesce(max(revision), 0) FROM threads").fetchone()[0])
@@ -167,8 +199,9 @@ class Reader:
         """A figure for a window that has since reset says nothing about the new one."""
         return [limit for limit in self.notes(Limit, "limit").values() if limit.resets is None or limit.resets > now]
 
-    def newest_alerts(self, shape: type[T], count: int) -> list[T]:
-        return self._decoded(shape, "SELECT body FROM alerts ORDER BY rowid DESC LIMIT ?", count)
+    def newest_alerts(self, since: int, count: int) -> list[Alert]:
+        query = "SELECT body FROM (SELECT * FROM alerts ORDER BY rowid DESC LIMIT ?) WHERE at >= ?"
+        return self._decoded(Alert, query, count, since)
 
     def _entries_between(self, since: int, until: int) -> list[Entry]:
         threads = self.threads_active(since, until) if since < until else ()

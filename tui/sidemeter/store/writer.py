@@ -1,15 +1,16 @@
 """Events into the store, a batch to a transaction."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Protocol
 
-from msgspec import Struct, json
+from msgspec import json
 
 from sidemeter.events import (
     Activity,
     Breakdown,
     Compaction,
     Event,
+    Heard,
     Label,
     Limit,
     Loaded,
@@ -20,6 +21,7 @@ from sidemeter.events import (
     Tick,
 )
 from sidemeter.ledger.prices import Prices, Rates
+from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.unitemised import fullest
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
@@ -42,11 +44,10 @@ class Writer:
         self._reader, self._sql = Reader(database), database.sql
         self._prices: Prices | None = None
 
-    def write(self, events: Iterable[Event]) -> None:
-        requests: list[Request] = []
-        others: list[Event] = []
-        for event in events:
-            (requests if type(event) is Request else others).append(event)  # type: ignore[arg-type]
+    def write(self, events: Sequence[Event]) -> None:
+        requests = [event for event in events if type(event) is Request]
+        others = [event for event in events if type(event) is not Request]
+        hearings = [event for event in others if type(event) is Heard]
         models = {request.usage.model for request in requests}
         models.update(usage.model for request in requests for usage in request.advisors)
         prices = self.prices_for(models) if requests else Prices({})
@@ -60,8 +61,9 @@ class Writer:
                 settlement.add(requests)
             for event in others:
                 self._apply(event, settlement)
-            if reported:
-                self._note("heard", "otlp", self._clock())
+            heard = {event.source: event.at for event in sorted(hearings, key=lambda event: event.at)}
+            for source, at in (heard | ({"otlp": self._clock()} if reported else {})).items():
+                self._note("heard", source, max(at, self._reader.note(int, "heard", source) or 0))
             settlement.finish()
 
     def prices_for(self, models: Collection[str] = ()) -> Prices:
@@ -78,7 +80,7 @@ class Writer:
             self._prices = Prices({**self._prices.by_model, **found})
         return self._prices
 
-    def claim_alert(self, episode: str, alert: Struct, hold: int) -> bool:
+    def claim_alert(self, episode: str, alert: Alert, hold: int) -> bool:
         """Record an alert unless its episode is still held, and hold it. True for just one of several monitors."""
         now = self._clock()
         with self.database.transaction(write=True):

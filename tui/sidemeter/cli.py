@@ -1,0 +1,115 @@
+"""Arguments only. Each command's module is imported when it runs, so that help and quick commands stay quick."""
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from sidemeter.errors import SidemeterError
+
+_GROUPINGS = ("agent", "session", "source", "model", "project", "day", "week", "month")
+_EXAMPLES = """examples:
+  sidemeter demo                    see it work on a simulated fleet
+  sidemeter setup                   connect Claude Code, once
+  sidemeter                         watch, in a side terminal
+  sidemeter stop --idle 5m          stop the agents idle for five minutes
+  sidemeter report --by agent --since yesterday --until yesterday"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see `{self.prog} --help`)\n")
+
+
+def _add_debug_file(parser: argparse.ArgumentParser) -> None:
+    # Suppressed defaults let an option come before or after the command's name.
+    text = "also read this Claude Code debug log"
+    parser.add_argument("--debug-file", action="append", metavar="PATH", default=argparse.SUPPRESS, help=text)
+
+
+def _add_collecting(parser: argparse.ArgumentParser) -> None:
+    _add_debug_file(parser)
+    for option, metavar, text in (
+        ("--listen", "ADDRESS", "also take telemetry on this address; needs a token in SIDEMETER_TOKEN"),
+        ("--forward", "URL", "relay telemetry, unchanged, to this OTLP/HTTP endpoint"),
+    ):
+        parser.add_argument(option, metavar=metavar, default=argparse.SUPPRESS, help=text)
+
+
+def _add_period(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+    text = f"today, yesterday, 7d, 2h or a date, in local time (default: {default or 'all time'})"
+    parser.add_argument("--since", metavar="WHEN", default=default, help=text)
+    parser.add_argument("--until", metavar="WHEN", help="likewise; a day is included whole")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    raw = argparse.RawDescriptionHelpFormatter
+    description = "A live spend monitor for Claude Code agents. With no command, the live screen."
+    parser = _Parser(prog="sidemeter", description=description, epilog=_EXAMPLES, formatter_class=raw)
+    parser.add_argument("--version", action="store_const", dest="run", const="about.version", help="print the version")
+    parser.set_defaults(run="watch.watch")
+    _add_collecting(parser)
+    commands = parser.add_subparsers(metavar="COMMAND")
+
+    def command(name: str, module: str, text: str, example: str = "") -> argparse.ArgumentParser:
+        epilog = f"example:\n  sidemeter {name} {example}" if example else None
+        added = commands.add_parser(name, help=text, description=text, epilog=epilog, formatter_class=raw)
+        added.set_defaults(run=f"{module}.{name}")
+        return added
+
+    command("demo", "watch", "the live screen on a simulated fleet; touches nothing of yours")
+    _add_collecting(command("serve", "serve", "collect and raise alerts without a screen", "--forward http://localhost:14318"))
+
+    report = command("report", "reports", "print spend as a table, JSON or CSV", "--by project --since 7d --csv")
+    report.add_argument("--by", choices=_GROUPINGS, default="day", help="how to group (default: day)")
+    _add_period(report)
+    formats = report.add_mutually_exclusive_group()
+    formats.add_argument("--json", action="store_true", help="print JSON")
+    formats.add_argument("--csv", action="store_true", help="print CSV")
+    misses = command("misses", "reports", "list cache misses with their causes", "--since today")
+    _add_period(misses)
+    advice = command("advice", "reports", "what to change, ranked by dollars saved", "--since 7d")
+    _add_period(advice, "30d")
+    context = command("context", "reports", "what fills a session's context", "'Checkout clean-up'")
+    context.add_argument("session", nargs="?", metavar="SESSION", help="an id, a name or the start of one (default: the latest)")
+    for each in (misses, advice, context):
+        each.add_argument("--json", action="store_true", help="print JSON")
+    for each in (report, misses, advice, context):
+        _add_debug_file(each)
+    command("status", "status", "one line for tmux or a status line")
+
+    stop = command("stop", "stop", "stop agents or background sessions", "'Wait for release build' --yes")
+    stop.add_argument("ids", nargs="*", metavar="ID", help="an id, a task name, or the start of one")
+    stop.add_argument("--idle", nargs="?", const="", metavar="DURATION", help="every idle agent, or those idle this long")
+    setup = command("setup", "connect", "connect Claude Code: install the plugin and send telemetry here", "--dry-run")
+    setup.add_argument("--undo", action="store_true", help="remove what setup added")
+    for each in (stop, setup):
+        each.add_argument("-y", "--yes", action="store_true", help="do not ask")
+        each.add_argument("-n", "--dry-run", action="store_true", help="only show what would happen")
+    command("doctor", "connect", "check the connection, and say how to mend it")
+    completion = command("completion", "about", "print a shell completion script", "bash >> ~/.bash_completion")
+    completion.add_argument("shell", choices=("bash", "zsh", "fish", "tcsh"))
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = build_parser()
+    options = parser.parse_args(arguments, argparse.Namespace(debug_file=[], listen=None, forward=None, parser=parser))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    module, _, function = options.run.partition(".")
+    try:
+        status: int = getattr(importlib.import_module(f"sidemeter.commands.{module}"), function)(options)
+        sys.stdout.flush()
+    except SidemeterError as error:
+        print(f"sidemeter: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:  # as into `head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return status

@@ -1,0 +1,50 @@
+"""The settings of a command that collects: the config file, with the command line's options over it."""
+
+import ipaddress
+import os
+from argparse import Namespace
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from sidemeter.config import Config, Receiver, load_config
+from sidemeter.errors import SidemeterError
+from sidemeter.places import Places
+
+
+def collecting_config(places: Places, options: Namespace) -> Config:
+    config = load_config(places.config_file)
+    receiver = replace(
+        config.receiver,
+        listen=(options.listen or config.receiver.listen).strip("[]"),
+        forward=options.forward or config.receiver.forward,
+        token=(os.environ.get("SIDEMETER_TOKEN") or config.receiver.token).strip(),
+    )
+    if receiver.listen:
+        _check_listen(receiver)
+    if receiver.forward:
+        _check_forward(receiver)
+    return replace(config, receiver=receiver)
+
+
+def _check_listen(receiver: Receiver) -> None:
+    try:
+        ipaddress.ip_address(receiver.listen)
+    except ValueError:
+        raise SidemeterError(
+            f"--listen: {receiver.listen!r} is not an IP address; give it without a port, like 0.0.0.0"
+        ) from None
+    if not receiver.token:
+        raise SidemeterError("--listen needs a bearer token: set SIDEMETER_TOKEN, or receiver.token in the config")
+
+
+def _check_forward(receiver: Receiver) -> None:
+    try:
+        url = urlsplit(receiver.forward)
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise ValueError
+        own_port = url.port in (receiver.grpc_port, receiver.http_port)
+    except ValueError:
+        raise SidemeterError("--forward needs an OTLP/HTTP endpoint, like http://collector.example:4318") from None
+    if own_port and url.hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0", receiver.listen):
+        raise SidemeterError("--forward points at sidemeter's own port, which would send telemetry round in a loop")

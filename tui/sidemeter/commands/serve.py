@@ -1,0 +1,54 @@
+"""`serve`."""
+
+import asyncio
+import os
+import signal
+import sys
+from argparse import Namespace
+from contextlib import suppress
+
+from sidemeter.commands.collecting import collecting_config
+from sidemeter.engine.alarm import terminal_signals
+from sidemeter.engine.monitor import Monitor
+from sidemeter.ledger.snapshot import Alert, Snapshot
+from sidemeter.places import Places
+from sidemeter.units import local
+
+
+def serve(options: Namespace) -> int:
+    places = Places.of_user()
+    asyncio.run(_serve(Monitor(places, collecting_config(places, options), options.debug_file)))
+    return 0
+
+
+async def _serve(monitor: Monitor) -> None:
+    told: set[str] = set()
+
+    def say(text: str, signals: str = "") -> None:
+        with suppress(OSError):  # a log that is full or closed must not stop the collecting
+            print(f"{local(monitor.clock()):%H:%M:%S} {text}{signals}", flush=True)
+
+    def on_snapshot(snapshot: Snapshot) -> None:
+        nonlocal told
+        ports = monitor.collector.ports.items()
+        news = [f"{name}: listening on port {port}" if port else f"{name}: waiting for its port" for name, port in ports]
+        for line in (*news, *snapshot.problems):
+            if line not in told:
+                say(line)
+        told = {*news, *snapshot.problems}
+
+    def on_alert(alert: Alert) -> None:
+        signals = terminal_signals(alert, monitor.config.alerts, "TMUX" in os.environ)
+        say(f"▲ {alert.message}", signals if sys.stdout.isatty() else "")
+
+    ended = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        with suppress(NotImplementedError):  # on Windows, Ctrl-C cancels this task instead
+            asyncio.get_running_loop().add_signal_handler(number, ended.set)
+    monitor.on_snapshot, monitor.on_alert = on_snapshot, on_alert
+    monitor.start()
+    monitor.collector.start_receiver()
+    try:
+        await ended.wait()
+    finally:
+        await monitor.close()

@@ -1,0 +1,42 @@
+"""`sidemeter` and `sidemeter demo`: the live screen."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from sidemeter.commands.collecting import collecting_config
+from sidemeter.engine.monitor import Monitor
+from sidemeter.errors import SidemeterError
+from sidemeter.places import Places
+
+
+def watch(options: Namespace) -> int:
+    places = Places.of_user()
+    config = collecting_config(places, options)
+    _need_terminal()
+    monitor = Monitor(places, config, options.debug_file)
+    monitor.collector.prepare()  # in another process, while Textual loads in this one
+    from sidemeter.ui.app import SidemeterApp
+
+    app = SidemeterApp(monitor)
+    app.run()
+    return app.return_code or 0
+
+
+def demo(_: Namespace) -> int:
+    import tempfile
+
+    from sidemeter.demo.stage import Stage
+    from sidemeter.ui.app import SidemeterApp
+
+    _need_terminal()
+    with tempfile.TemporaryDirectory(prefix="sidemeter-demo-") as folder:
+        stage = Stage(Path(folder))
+        app = SidemeterApp(stage.monitor, beside=stage.play)
+        app.run()
+    return app.return_code or 0
+
+
+def _need_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise SidemeterError("the live screen needs a terminal; `sidemeter serve` and `sidemeter report` do not")

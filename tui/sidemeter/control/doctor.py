@@ -1,0 +1,123 @@
+"""Checks each link between Claude Code and sidemeter, and names the remedy for each that is broken."""
+
+import asyncio
+import re
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
+
+from sidemeter.config import Receiver
+from sidemeter.control.programs import run_program
+from sidemeter.control.settings import managed_settings, read_settings
+from sidemeter.control.setup import effective_env, mailbox_is_ready, plan_setup, plugin_is_current, sends_here
+from sidemeter.errors import SidemeterError
+from sidemeter.events import PluginStatus
+from sidemeter.ledger.snapshot import Snapshot
+from sidemeter.ledger.tally import grouped
+from sidemeter.places import Places
+from sidemeter.sources.plugin_report import plugin_statuses
+from sidemeter.sources.ports import bind_error, holder_of, loopbacks
+from sidemeter.store.database import EVERYONE
+from sidemeter.store.reader import Reader
+from sidemeter.units import plural, span
+
+_FIRST_WITH_PLUGINS = (2, 1, 287)
+_FIRST_WITH_AGENT_IDS = (2, 1, 310)
+_PLUGIN_BLOCKERS = ("disableAllHooks", "allowManagedHooksOnly", "allowManagedModsOnly")
+
+
+class Finding(NamedTuple):
+    level: Literal["ok", "note", "fault"]
+    topic: str
+    text: str
+    remedy: str = ""
+
+
+def check_client() -> Finding:
+    try:
+        found = re.search(rb"(\d+)\.(\d+)\.(\d+)", asyncio.run(run_program("claude", "--version")))
+    except SidemeterError as error:
+        return Finding("note", "client", str(error), "Put `claude` on the PATH; background sessions are stopped with it.")
+    if not found:
+        return Finding("note", "client", "`claude --version` gave no version", "Check which program `claude` is.")
+    version, text = tuple(map(int, found.groups())), f"Claude Code {found[0].decode()}"
+    if version < _FIRST_WITH_PLUGINS:
+        return Finding("fault", "client", f"{text} cannot load the plugin", "Run `claude update`.")
+    if version < _FIRST_WITH_AGENT_IDS:
+        remedy = "Run `claude update`, or start it with --debug."
+        return Finding("note", "client", f"{text} does not say which agent a summary is for", remedy)
+    return Finding("ok", "client", text)
+
+
+def check_settings(places: Places, receiver: Receiver, shell: Mapping[str, str]) -> Iterator[Finding]:
+    try:
+        settings = read_settings(places.settings)
+        connected, plan = sends_here(effective_env(settings, shell), receiver), plan_setup(places, receiver, shell)
+        everywhere = [settings, *managed_settings()]
+    except SidemeterError as error:
+        yield Finding("fault", "settings", str(error), "Mend the file, then run `sidemeter setup`.")
+        return
+    if connected:
+        yield Finding("ok", "settings", "telemetry is sent here")
+    elif plan.notes:
+        yield Finding("note", "settings", plan.notes[0], "Have your collector send a copy here, or use --forward.")
+    else:
+        yield Finding("fault", "settings", "telemetry is not sent here", "Run `sidemeter setup`.")
+    for each in everywhere:
+        for key in _PLUGIN_BLOCKERS:
+            if each.values.get(key):
+                yield Finding("fault", "plugin", f"{key} in {each.path} keeps it from loading", f"Remove {key}.")
+
+
+def check_ports(receiver: Receiver) -> Iterator[Finding]:
+    for key, port in (("grpc_port", receiver.grpc_port), ("http_port", receiver.http_port)):
+        if not any(bind_error(host, port) for host in loopbacks()):
+            remedy = "Keep `sidemeter` or `sidemeter serve` running; telemetry sent meanwhile is not itemised."
+            yield Finding("note", "ports", f"nothing is listening on {port}", remedy)
+        elif (holder := holder_of(port)).is_sidemeter:
+            yield Finding("ok", "ports", f"{holder.name} is listening on {port}")
+        else:
+            remedy = f"Stop it, or set receiver.{key} in the config and run `sidemeter setup` again."
+            yield Finding("fault", "ports", f"{port} is held by {holder.name}", remedy)
+
+
+def check_plugin(places: Places) -> Finding:
+    if not places.plugin.exists():
+        return Finding("fault", "plugin", "not installed, so agents cannot be stopped", "Run `sidemeter setup`.")
+    if not plugin_is_current(places):
+        return Finding("fault", "plugin", "differs from this sidemeter's", "Run `sidemeter setup`.")
+    if not mailbox_is_ready(places):
+        return Finding("fault", "plugin", f"{places.mailbox} is missing or not owner-only", "Run `sidemeter setup`.")
+    return Finding("ok", "plugin", "installed")
+
+
+def check_sessions(places: Places, snapshot: Snapshot) -> Iterator[Finding]:
+    faults = {event.session: event.fault for event in plugin_statuses(places) if isinstance(event, PluginStatus)}
+    for session in snapshot.sessions:
+        name = session.main.name
+        if session.client and places.plugin.exists() and not session.has_plugin:
+            yield Finding("fault", "plugin", f"not loaded in {name}", "Restart that session; `claude --resume` keeps it.")
+        elif session.client and (fault := faults.get(session.main.key)):
+            yield Finding("fault", "plugin", f"in {name}: {fault}", "Upgrade sidemeter and run `sidemeter setup`.")
+
+
+def check_store(reader: Reader, places: Places, now: int) -> Iterator[Finding]:
+    by_model = grouped(reader.lifetime(EVERYONE), lambda bucket: bucket.model)
+    unpriced = {model: tally.unpriced for model, tally in by_model.items() if tally.unpriced and model}
+    for model, count in unpriced.items():
+        remedy = f'Add [prices."{model}"] with input, output and cache_read to {places.config_file}.'
+        yield Finding("fault", "prices", f"{model} has no price ({plural(count, 'request')})", remedy)
+    if not unpriced:
+        yield Finding("ok", "prices", f"every model seen has a price ({len(by_model.keys() - {''})})")
+    heard = reader.notes(int, "heard")
+    for source, topic, remedy in (
+        ("transcript", "transcripts", f"Start Claude Code, or set CLAUDE_CONFIG_DIR if it does not use {places.claude}."),
+        ("otlp", "otlp", "Restart Claude Code after setup, with sidemeter running."),
+        ("debug", "debug log", "Optional: `claude --debug` adds skipped summaries and their reasons."),
+        ("plugin", "plugin", "Restart Claude Code after setup."),
+    ):
+        if source in heard:
+            yield Finding("ok", topic, f"last event {span(now - heard[source])} ago")
+        else:
+            yield Finding("note", topic, "no event yet", remedy)
+    if skipped := reader.skipped_lines():
+        yield Finding("note", "files", f"{plural(skipped, 'unreadable line')} skipped", "Nothing, unless it keeps growing.")

@@ -1,0 +1,39 @@
+"""Running Claude Code's and tmux's own commands, never through a shell."""
+
+import asyncio
+import shutil
+
+from sidemeter.errors import SidemeterError
+from sidemeter.sources.values import clean
+
+_TIMEOUT_S = 10
+
+
+async def run_program(program: str, *arguments: str) -> bytes:
+    """Its output, or an error that says what went wrong."""
+    shown, path = " ".join((program, *arguments)), shutil.which(program)
+    if path is None:
+        raise SidemeterError(f"`{program}` is not on the PATH, so `{shown}` cannot run")
+    pipe = asyncio.subprocess.PIPE
+    try:
+        process = await asyncio.create_subprocess_exec(
+            path, *arguments, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+        )
+    except OSError as error:
+        raise SidemeterError(f"`{shown}` cannot run: {error.strerror}") from error
+    try:
+        output, errors = await asyncio.wait_for(process.communicate(), _TIMEOUT_S)
+    except TimeoutError:
+        process.kill()
+        raise SidemeterError(f"`{shown}` did not finish in time") from None
+    if process.returncode:
+        raise SidemeterError(f"`{shown}` failed: {clean((errors or output).decode(errors='replace'), 200)}")
+    return output
+
+
+async def jump_to_pane(tmux: str) -> None:
+    """Bring a session's tmux pane, written like `work:@0.%3`, to the front."""
+    pane = "%" + tmux.rpartition("%")[2]
+    if not pane[1:].isdecimal():
+        raise SidemeterError(f"{tmux!r} is not a tmux pane")
+    await run_program("tmux", "select-window", "-t", pane, ";", "select-pane", "-t", pane, ";", "switch-client", "-t", pane)

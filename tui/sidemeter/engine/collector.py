@@ -1,0 +1,214 @@
+"""Runs every source and the bus, and keeps them running."""
+
+import asyncio
+import importlib
+import sys
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from sidemeter.bus import Bus
+from sidemeter.config import Config
+from sidemeter.engine.catch_up import open_writer, unread
+from sidemeter.errors import SidemeterError
+from sidemeter.events import Clients, Event, Position
+from sidemeter.places import Places
+from sidemeter.sources.files import Catalogue, File
+from sidemeter.sources.plugin_report import plugin_statuses
+from sidemeter.sources.sessions import Sessions
+from sidemeter.store.database import Database
+from sidemeter.store.reader import Reader
+from sidemeter.units import MINUTE, Clock, now
+
+T = TypeVar("T")
+
+_LIVE_FOR = 15 * MINUTE
+_HISTORY_READ_HERE = 8 * 2**20
+_SESSIONS_CHECKED_S = 1
+_FIRST_RESTART_S, _LAST_RESTART_S = 0.5, 10
+
+
+class Collector:
+    def __init__(
+        self,
+        places: Places,
+        config: Config,
+        clock: Clock,
+        debug_files: list[str],
+        on_stored: Callable[[list[Event]], None],
+    ) -> None:
+        self._places, self._config, self._clock, self._on_stored = places, config, clock, on_stored
+        self.writer = open_writer(places, config, clock)
+        self.reader = Reader(Database(places.store))
+        self.bus = Bus()
+        self.catalogue = Catalogue(places, debug_files)
+        self.problems: dict[str, str] = {}
+        """What is wrong now, by the part that has the fault."""
+        self.ports: dict[str, int] = {}
+        self.loading: float | None = 0
+        self.live_files_read = asyncio.Event()
+        self._named_debug_files = set(self.catalogue.debug_files)
+        self._store_thread = ThreadPoolExecutor(1, "store")
+        self._history: list[File] = []
+        self._history_before = now() - _LIVE_FOR
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def prepare(self) -> None:
+        """Start on the price list early. If that fails, the first write tries again and reports it."""
+        self._store_thread.submit(self.writer.prices_for)
+
+    def start(self) -> None:
+        self.spawn(self.bus.deliver(self._store))
+        self.keep_running("sessions", self._follow_sessions)
+        self.keep_running("files", self._follow_files)
+
+    def start_receiver(self) -> None:
+        """Apart from `start`, because loading the receiver takes as long as drawing the first frame."""
+        self.keep_running("otlp", self._receive)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.in_store(self.writer.database.close)
+        self._store_thread.shutdown()
+        self.reader.database.close()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def keep_running(self, name: str, run: Callable[[], Awaitable[None]]) -> None:
+        """A part that fails is shown as failed and restarted; the rest carry on."""
+
+        async def supervise() -> None:
+            wait = _FIRST_RESTART_S
+            while True:
+                try:
+                    return await run()
+                except Exception as error:
+                    self.report(name, _explain(name, error))
+                await asyncio.sleep(wait)
+                wait = min(_LAST_RESTART_S, 2 * wait)
+                self.report(name, "")
+
+        self.spawn(supervise())
+
+    def in_store(self, work: Callable[..., T], *arguments: object) -> "asyncio.Future[T]":
+        """The writer belongs to one thread, so that the screen never waits on the disk."""
+        return asyncio.get_running_loop().run_in_executor(self._store_thread, work, *arguments)
+
+    def report(self, name: str, problem: str) -> None:
+        if problem != self.problems.get(name, ""):
+            self.problems = {key: text for key, text in (self.problems | {name: problem}).items() if text}
+            self._on_stored([])
+
+    async def _store(self, events: list[Event]) -> None:
+        try:
+            await self.in_store(self.writer.write, events)
+        except Exception as error:
+            self.report("store", _explain("the store", error))
+            raise SidemeterError(self.problems["store"]) from error
+        self.report("store", "")
+        self._on_stored(events)
+
+    async def _follow_sessions(self) -> None:
+        sessions, last_found = Sessions(self._places.claude), set[str]()
+        while True:
+            events = sessions.changes(self._clock())
+            for event in events:
+                if isinstance(event, Clients):
+                    found = {client.debug_file for client in event.running if client.debug_file}
+                    # A client's last lines are written as it exits, so its file is dropped one change later.
+                    self.catalogue.debug_files = self._named_debug_files | found | last_found
+                    last_found = found
+            await self.bus.publish(events)
+            await asyncio.sleep(_SESSIONS_CHECKED_S)
+
+    async def _follow_files(self) -> None:
+        from sidemeter.sources.watcher import Watcher
+
+        watcher = Watcher(self.catalogue, self.bus, self._position, partial(self.report, "files"))
+        if not self.live_files_read.is_set():
+            await watcher.read(await asyncio.to_thread(self._changed_files))
+            self._on_stored(plugin_statuses(self._places))
+            self.live_files_read.set()
+            self.keep_running("history", partial(self._load_history, watcher.read))
+        await watcher.run(lambda: asyncio.to_thread(self._changed_files))
+
+    def _position(self, path: str) -> Position:
+        with self.reader.database.explained():
+            return self.reader.position(path)
+
+    def _changed_files(self) -> list[File]:
+        """What the watcher should read. Until history is loaded, that is only what a running session may need."""
+        with closing(Database(self._places.store)) as database:
+            files = unread(self.catalogue.scan(), Reader(database))
+        if self.loading is None:
+            return files
+        old = [file for file in files if file.modified < self._history_before]
+        self._history = [file for file in old if file.path not in self.catalogue.debug_files]
+        postponed = {file.path for file in self._history}
+        return [file for file in files if file.path not in postponed]
+
+    async def _load_history(self, read: Callable[[list[File]], Awaitable[None]]) -> None:
+        try:
+            if sum(file.status.st_size for file in self._history) < _HISTORY_READ_HERE:
+                await read(self._history)
+            else:
+                await self._load_history_apart()
+        finally:
+            self._history, self.loading = [], None
+            self._on_stored([])
+
+    async def _load_history_apart(self) -> None:
+        arguments = ["-P", "-m", "sidemeter.engine.catch_up", *map(str, (*self._places, self._history_before))]
+        pipe = asyncio.subprocess.PIPE
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, *arguments, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+        )
+        assert process.stdout and process.stderr
+        try:
+            async for line in process.stdout:
+                self.loading = float(line)
+                self._on_stored([])
+            reason = (await process.stderr.read()).decode(errors="replace").strip().rpartition("\n")[2]
+            if await process.wait():
+                raise SidemeterError(f"history: {reason or 'its process was ended'}")
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()  # its work so far is committed, and the next start carries on from there
+            await process.wait()
+
+    async def _receive(self) -> None:
+        await asyncio.to_thread(importlib.import_module, "sidemeter.sources.otlp.receiver")
+        from sidemeter.sources.otlp.export import Intake
+        from sidemeter.sources.otlp.receiver import listeners
+        from sidemeter.sources.otlp.relay import Relay
+
+        settings, relay = self._config.receiver, None
+        if settings.forward:
+            relay = Relay(settings.forward, settings.forward_headers, self._report_relay)
+            self.keep_running("forwarding", relay.run)
+        intake = Intake(self.bus, relay)
+        for listener in listeners(settings):
+            name = f"otlp {listener.protocol}{f' on {listener.hosts[0]}' if listener.token else ''}"
+            self.keep_running(name, partial(listener.run, intake, partial(self._report_port, name)))
+
+    def _report_relay(self, problem: str) -> None:
+        self.report("forwarding", problem and f"forwarding: {problem}")
+
+    def _report_port(self, name: str, port: int, problem: str) -> None:
+        self.ports[name] = port
+        self.report(name, problem)
+        self._on_stored([])
+
+
+def _explain(part: str, error: Exception) -> str:
+    """An unforeseen error's text could quote a prompt, so only its type is shown."""
+    if isinstance(error, SidemeterError):
+        return str(error)
+    return f"{part} failed ({getattr(error, 'strerror', None) or type(error).__name__}); trying again"

@@ -1,0 +1,137 @@
+"""A running sidemeter, with or without a screen: snapshots, alerts, guards and stops."""
+
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+from sidemeter import units
+from sidemeter.config import Config
+from sidemeter.control.plan import Target, guard_targets
+from sidemeter.control.stop import Outcome, Stopper
+from sidemeter.engine.alarm import Alarm
+from sidemeter.engine.collector import Collector
+from sidemeter.engine.viewer import RANGES, Viewer
+from sidemeter.events import Event, PluginStatus, Request, Stop, Tick
+from sidemeter.ledger.snapshot import Alert, Health, Session, Snapshot
+from sidemeter.places import Places
+from sidemeter.units import HOUR, MINUTE, SECOND, Clock
+
+_LEAST_BETWEEN_FRAMES_S = 0.05
+_STORE_CHECKED_S = 0.25
+_LIVE_FOR = 2 * MINUTE
+
+
+class Monitor:
+    def __init__(
+        self, places: Places, config: Config, debug_files: Sequence[str] = (), clock: Clock = units.now
+    ) -> None:
+        self.places, self.config, self.clock = places, config, clock
+        self.collector = Collector(places, config, clock, list(debug_files), self._stored)
+        self.length = RANGES[0]
+        self.on_snapshot: Callable[[Snapshot], None] = lambda _: None
+        self.on_alert: Callable[[Alert], None] = lambda _: None
+        self._viewer = Viewer(self.collector.reader, config.idle_after)
+        self._alarm = Alarm(self.collector, config.alerts, clock)
+        self._stopper = Stopper(places, self.collector.bus.publish, clock)
+        self._changed = asyncio.Event()
+        self._guarding: set[str] = set()
+
+    def start(self) -> None:
+        self.collector.start()
+        self.collector.keep_running("snapshots", self._publish)
+        self.collector.keep_running("upkeep", self._tidy)
+
+    async def close(self) -> None:
+        await self.collector.close()
+
+    def refresh(self) -> None:
+        self._changed.set()
+
+    def snapshot(self) -> Snapshot:
+        snapshot = self._viewer.snapshot(self.clock(), self.length)
+        faults = {
+            f"plugin: {status.fault}"
+            for session in snapshot.sessions
+            if session.has_plugin and (status := self._viewer.plugins[session.main.key]).fault
+        }
+        return snapshot._replace(
+            alerts=self._alarm.latest,
+            health=tuple(self._health(snapshot.sessions, snapshot.now, bool(faults))),
+            problems=(*dict.fromkeys(self.collector.problems.values()), *sorted(faults)),
+            loading=self.collector.loading,
+        )
+
+    async def stop(self, targets: Sequence[Target], reason: str) -> list[Outcome]:
+        return await self._stopper.stop(targets, reason)
+
+    def _stored(self, events: list[Event]) -> None:
+        for event in events:
+            self._viewer.observe(event)
+        # Money shows at once. A change of state alone can wait for the next second's frame.
+        if not events or any(isinstance(event, Request | Stop | Tick | PluginStatus) for event in events):
+            self._changed.set()
+
+    async def _publish(self) -> None:
+        reader, seen, drawn = self.collector.reader, 0, 0
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_STORE_CHECKED_S):
+                    await self._changed.wait()
+            # Another process may be the one that holds the ports.
+            with reader.database.explained():
+                count, second = reader.change_count(), self.clock() // SECOND
+            shared = not all(self.collector.ports.values())
+            if not (self._changed.is_set() or second != drawn or (shared and count != seen)):
+                continue
+            self._changed.clear()
+            seen, drawn = count, second
+            began = asyncio.get_running_loop().time()
+            snapshot = self.snapshot()
+            self.on_snapshot(snapshot)
+            took = asyncio.get_running_loop().time() - began
+            for alert in await self._alarm.check(snapshot):
+                self.on_alert(alert)
+                self._changed.set()
+            self._guard(snapshot)
+            # Under a flood, drawing keeps to a small share of the time.
+            await asyncio.sleep(min(0.5, max(_LEAST_BETWEEN_FRAMES_S, 8 * took)))
+
+    def _guard(self, snapshot: Snapshot) -> None:
+        # Never on half-loaded figures, nor when the transcripts that show idleness may be stale.
+        if snapshot.loading is not None or "files" in self.collector.problems:
+            return
+        for target, reason in guard_targets(snapshot, self.config.guards):
+            if target.row.key not in self._guarding:
+                self._guarding.add(target.row.key)
+                self.collector.spawn(self._stop_for_guard(target, reason))
+
+    async def _stop_for_guard(self, target: Target, reason: str) -> None:
+        try:
+            for outcome in await self.stop([target], reason):
+                await self._alarm.raise_once("guard", f"{outcome.message} ({reason})", outcome.key)
+        finally:
+            self._guarding.discard(target.row.key)
+
+    async def _tidy(self) -> None:
+        await self.collector.live_files_read.wait()
+        while True:
+            await self.collector.in_store(self.collector.writer.tidy)
+            self._stopper.tidy()
+            await asyncio.sleep(HOUR / SECOND)
+
+    def _health(self, sessions: Sequence[Session], now: int, plugin_failed: bool) -> Iterator[Health]:
+        problems, reader = self.collector.problems, self.collector.reader
+        with reader.database.explained():
+            heard = reader.notes(int, "heard")
+        receiver_failed = any(name.startswith("otlp") for name in problems)
+        for name, source, failed in (
+            ("otlp", "otlp", receiver_failed),
+            ("debug log", "debug", "files" in problems),
+            ("transcripts", "transcript", "files" in problems),
+        ):
+            last = heard.get(source, 0)
+            live = now - last < _LIVE_FOR
+            yield Health(name, "failed" if failed and not live else "live" if live else "quiet" if last else "off")
+        has_plugin = any(session.has_plugin for session in sessions)
+        idle = "quiet" if self.places.plugin.exists() else "off"
+        yield Health("plugin", "failed" if plugin_failed else "live" if has_plugin else idle)

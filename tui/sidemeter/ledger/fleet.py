@@ -1,0 +1,189 @@
+"""Sessions and their agents as the screen shows them."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from sidemeter.events import Client, PluginStatus, Tick
+from sidemeter.ledger.activity import Status, agent_status, own_status, session_status, with_stop
+from sidemeter.ledger.cache import LONG_LIFETIME, WORK
+from sidemeter.ledger.cadence import cadence, whole_summary_costs
+from sidemeter.ledger.prices import Prices
+from sidemeter.ledger.requests import Entry
+from sidemeter.ledger.snapshot import ALIVE, Cache, Row, Session
+from sidemeter.ledger.tally import Tally, total
+from sidemeter.ledger.threads import Thread
+from sidemeter.units import HOUR, MINUTE
+
+RECENT = 10 * MINUTE
+"""The window of every rate and hit rate. A lifetime figure would hide a fresh miss."""
+_LEAST_MEASURED = MINUTE
+"""A rate from less than this would be an extrapolation from seconds."""
+
+
+class Facts(NamedTuple):
+    """What the store holds on one thread, worked into all that does not depend on the time."""
+
+    thread: Thread
+    row: Row
+    status: Status
+    last_reported: int
+
+
+class Recent(NamedTuple):
+    tally: Tally = Tally()
+    pulse: tuple[int, ...] = (0,) * (RECENT // MINUTE)
+
+
+def recent(pulses: Sequence[tuple[int, Tally]], now: int) -> Recent:
+    inside = [(slot, tally) for slot, tally in pulses if slot > now - RECENT]
+    costs = [0] * (RECENT // MINUTE)
+    for slot, tally in inside:
+        costs[-1 - max(0, now - slot) // MINUTE] += tally.cost
+    return Recent(total(tally for _, tally in inside), tuple(costs))
+
+
+def rate(cost: int, started: int, now: int) -> int | None:
+    """Cost an hour over the recent window, or over the life so far of something younger."""
+    measured = min(RECENT, now - started)
+    return cost * HOUR // measured if measured >= _LEAST_MEASURED else None
+
+
+def facts(thread: Thread, own: Tally, latest: Sequence[Entry], ticks: Sequence[Tick], prices: Prices) -> Facts:
+    """`latest` holds the thread's last requests, oldest first."""
+    works = [entry for entry in latest if entry.request.kind in WORK]
+    work = next((entry for entry in reversed(works) if entry.lifetime), None)
+    summaries = [entry for entry in latest if entry.request.kind == "summary"]
+    last_request = works[-1].request.at if works else 0
+    row = Row(
+        key=thread.key,
+        session=thread.session,
+        name=thread.title,
+        project=thread.project_name,
+        parent=thread.parent or thread.session,
+        is_agent=thread.is_agent,
+        condition="none",
+        since=0,
+        detail="",
+        idle_for=None,
+        is_idle=False,
+        started=thread.first_at or thread.latest_news,
+        last_request=last_request,
+        model=works[-1].request.usage.model if works else "",
+        own=own,
+        recent=Tally(),
+        rate=None,
+        pulse=(),
+        cache=_cache(work, latest, prices) if work else None,
+        cadence=cadence(own.summaries, summaries, ticks, work, prices),
+        stop=thread.stop,
+    )
+    if not thread.is_agent:  # several agents' summaries are mixed here, so their spacing means nothing
+        row = row._replace(cadence=row.cadence._replace(interval=None, hourly=None))
+    reported = [entry.request.at for entry in latest if any(seen.source == "otlp" for seen in entry.seen)]
+    return Facts(thread, row, own_status(thread, last_request), max(reported, default=0))
+
+
+def _cache(work: Entry, latest: Sequence[Entry], prices: Prices) -> Cache:
+    context = work.request.context
+    last_used = max(entry.request.started for entry in latest if entry.lifetime)
+    rates = prices.rates(context, work.request.at)
+    written_as = "1h" if work.lifetime == LONG_LIFETIME else "5m" if context.read or context.write else "input"
+    wake_cost = whole_summary_costs(context.prompt, rates, written_as)[1] if rates else None
+    return Cache(context.prompt, last_used + work.lifetime, wake_cost, work.lifetime_fell)
+
+
+def session(
+    main: Facts,
+    others: Sequence[Facts],
+    recents: Mapping[str, Recent],
+    client: Client | None,
+    plugin: PluginStatus | None,
+    idle_after: int,
+    now: int,
+) -> Session:
+    everyone = [main, *others]
+    last_sign = max(max(each.row.last_request, each.status.since) for each in everyone)
+    main_status = session_status(main.status, client, last_sign, now)
+    statuses = {
+        each.thread.key: with_stop(agent_status(each.status, main_status, client), each.thread, now)
+        for each in others
+        if each.row.is_agent
+    }
+    parents = {each.thread.key: each.row.parent if each.row.parent in statuses else main.thread.key for each in others}
+    _wait_for_children(statuses, parents)
+    statuses[main.thread.key] = with_stop(main_status, main.thread, now)
+    quiet = _quiet_times(everyone, statuses, parents, idle_after, now)
+
+    rows = []
+    for each in everyone:
+        key, row = each.thread.key, each.row
+        status, lately = statuses.get(key, Status("none", 0)), recents.get(key, Recent())
+        idle_for = quiet.get(key)
+        rows.append(
+            row._replace(
+                parent=parents.get(key, ""),
+                condition=status.condition,
+                since=status.since,
+                detail=status.detail,
+                idle_for=idle_for,
+                is_idle=idle_for is not None and (status.condition == "parked" or idle_for >= idle_after),
+                recent=lately.tally,
+                rate=rate(lately.tally.cost, row.started, now),
+                pulse=lately.pulse,
+                label=plugin.labels.get(key, "") if plugin and status.condition in ALIVE else "",
+            )
+        )
+    if client and client.name and not (main.thread.name or main.thread.chosen_name):
+        rows[0] = rows[0]._replace(name=client.name)
+    lately_spent = total(row.recent for row in rows)
+    last_reported = max(each.last_reported for each in everyone)
+    return Session(
+        main=rows[0],
+        rows=tuple(rows[1:]),
+        total=total(row.own for row in rows),
+        recent=lately_spent,
+        rate=rate(lately_spent.cost, min(row.started or now for row in rows), now),
+        pulse=tuple(map(sum, zip(*(row.pulse for row in rows), strict=True))),
+        client=client,
+        has_plugin=bool(plugin and client and plugin.at >= client.started),
+        telemetry_lag=max(0, max(row.last_request for row in rows) - last_reported) if last_reported else 0,
+    )
+
+
+def _ancestors(key: str, parents: Mapping[str, str]) -> list[str]:
+    found = [key]
+    while (parent := parents.get(found[-1])) and parent not in found:
+        found.append(parent)
+    return found[1:]
+
+
+def _wait_for_children(statuses: dict[str, Status], parents: Mapping[str, str]) -> None:
+    """An agent that ended its turn with a child still running will be woken by it."""
+    for key in [key for key, status in statuses.items() if status.condition in ALIVE]:
+        for ancestor in _ancestors(key, parents):
+            if (status := statuses.get(ancestor)) and status.condition in ("finished", "parked"):
+                statuses[ancestor] = Status("parked", status.since, "its agents")
+
+
+def _quiet_times(
+    everyone: Sequence[Facts], statuses: Mapping[str, Status], parents: Mapping[str, str], idle_after: int, now: int
+) -> dict[str, int]:
+    """How long each parked or blocked agent, with all below it, has made no request.
+
+    This rests on evidence of waiting. An agent that no source reports on is never in it.
+    """
+    agents = {each.thread.key: each.row for each in everyone if each.row.is_agent}
+    alive = {key: statuses[key] for key in agents if statuses[key].condition in ALIVE}
+    quiet = {
+        key: max(0, now - max(status.since, agents[key].last_request))
+        for key, status in alive.items()
+        if status.condition in ("parked", "tool")
+    }
+    for key, status in alive.items():
+        resting = key in quiet and (status.condition == "parked" or quiet[key] >= idle_after)
+        for ancestor in _ancestors(key, parents):
+            if resting and ancestor in quiet:
+                quiet[ancestor] = min(quiet[ancestor], quiet[key])
+            else:
+                quiet.pop(ancestor, None)
+    return quiet

@@ -1,0 +1,142 @@
+"""What fills the context of a session and of each of its agents."""
+
+from bisect import bisect
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from sidemeter.errors import SidemeterError
+from sidemeter.events import Breakdown, Compaction, Loaded, Part
+from sidemeter.layout import Cell, Column, Line, bar, columns_chart, styled, table, wrapped
+from sidemeter.ledger.context import Context, context
+from sidemeter.ledger.threads import Thread
+from sidemeter.store.reader import Reader
+from sidemeter.units import iso_time, money, plural, tokens, usd
+
+_CHART_HEIGHT = 3
+_WIDEST = 110
+
+
+class ThreadContext(NamedTuple):
+    thread: Thread
+    context: Context
+
+
+def find_session(reader: Reader, wanted: str | None) -> str:
+    """The session with this id or name, or the start of either; by default the latest."""
+    with reader.database.transaction():
+        sessions = [thread for thread in reader.threads_active(1).values() if thread.is_main]
+    if not wanted:
+        if not sessions:
+            raise SidemeterError("no session has made a request yet; `sidemeter doctor` says where it looked")
+        return max(sessions, key=lambda thread: thread.last_at).key
+    text = wanted.casefold()
+    matches = [thread for thread in sessions if text in (thread.key, thread.title.casefold())]
+    matches = matches or [t for t in sessions if t.key.startswith(text) or t.title.casefold().startswith(text)]
+    if len(matches) != 1:
+        options = ", ".join(f"{thread.title} ({thread.key[:8]})" for thread in matches[:6])
+        problem = f"matches more than one session: {options}" if matches else "matches no session"
+        raise SidemeterError(f"{wanted!r} {problem}; `sidemeter report --by session` lists them")
+    return matches[0].key
+
+
+def contexts(reader: Reader, session: str, first: str = "") -> list[ThreadContext]:
+    """The thread `first`, then the main thread, then the agents."""
+    with reader.database.transaction():
+        prices = reader.prices()
+        threads = [thread for thread in reader.threads_in([session]).values() if thread.is_main or thread.is_agent]
+        threads.sort(key=lambda thread: (thread.key != first, not thread.is_main, thread.first_at))
+        found = [
+            ThreadContext(
+                thread,
+                context(
+                    list(reader.entries_of(thread.key).values()),
+                    reader.marks(Loaded, thread.key),
+                    reader.marks(Compaction, thread.key),
+                    reader.note(Breakdown, "breakdown", thread.key),
+                    prices,
+                ),
+            )
+            for thread in threads
+        ]
+    return [each for each in found if each.context.growth or each.context.parts]
+
+
+def context_document(session: str, found: list[ThreadContext]) -> dict[str, Any]:
+    return {"session": session, "threads": [_record(*each) for each in found]}
+
+
+def _record(thread: Thread, found: Context) -> dict[str, Any]:
+    return {
+        "key": thread.key,
+        "name": thread.title,
+        "estimated": not found.measured,
+        "fixed_tokens": found.fixed,
+        "reread_cost_usd": usd(found.reread_cost),
+        "parts": [{"category": p.category, "path": p.path, "tokens": p.tokens, "lines": p.lines} for p in found.parts],
+        "growth": [{"at": iso_time(at), "tokens": size} for at, size in found.growth],
+        "compactions": [
+            {
+                "at": iso_time(each.at),
+                "tokens_before": each.before,
+                "tokens_after": each.after,
+                "cost_usd": None if each.cost is None else usd(each.cost),
+            }
+            for each in found.compactions
+        ],
+        "losses": [loss._asdict() for loss in found.losses],
+    }
+
+
+def context_lines(found: list[ThreadContext], width: int) -> list[Line]:
+    lines: list[Line] = []
+    told: set[str] = set()  # every agent loads the same files, and once is enough
+    width = min(width, _WIDEST)
+    for thread, each in found:
+        lines += wrapped(f"{thread.title}{' · main thread' * thread.is_main}", width, "title")
+        for loss in each.losses:
+            if loss.message not in told:
+                told.add(loss.message)
+                lines += wrapped(loss.message, width, "warn", lead="! ")
+        about = "" if each.measured else "~"
+        text = f"{about}{tokens(each.fixed)} tokens loaded before the first prompt; "
+        lines += wrapped(f"{text}re-reading them has cost {money(each.reread_cost, estimated=True)}.", width)
+        lines += [*_parts(each, width), *_growth(each, width), []]
+    return lines or wrapped("Nothing has been loaded yet.", width, "dim")
+
+
+def _parts(found: Context, width: int) -> list[Line]:
+    if not found.parts:
+        return []
+    top, about = found.parts[0].tokens or 1, "" if found.measured else "~"
+    columns = [
+        Column("LOADED" if found.measured else "LOADED (estimated)", left=True, least=20),
+        Column("TOKENS"),
+        Column("", left=True, drop=1),
+        Column("", left=True, drop=2),
+    ]
+    rows: list[list[Cell]] = [
+        [_name(part), about + tokens(part.tokens), styled(bar(part.tokens / top, 12), "accent"), styled(part.path, "dim")]
+        for part in found.parts
+    ]
+    return table(columns, rows, width)
+
+
+def _name(part: Part) -> str:
+    file = part.path.replace("\\", "/").rpartition("/")[2]
+    return f"{file}, {plural(part.lines, 'line')}" if part.lines else file or part.category
+
+
+def _growth(found: Context, width: int) -> list[Line]:
+    if len(found.growth) < 2:
+        return []
+    sizes = [size for _, size in found.growth]
+    count, top = min(len(sizes), max(1, width - 6)), max(sizes)
+    edges = [index * len(sizes) // count for index in range(count + 1)]
+    chart = columns_chart([max(sizes[start:end]) for start, end in pairwise(edges)], top, _CHART_HEIGHT)
+    scale = [tokens(top), *[""] * (_CHART_HEIGHT - 2), "0"]
+    lines: list[Line] = [[(f"{label:>4} ", "dim"), (row, "accent")] for label, row in zip(scale, chart, strict=True)]
+    times = [found.growth[end - 1][0] for end in edges[1:]]
+    if marks := {min(count - 1, bisect(times, each.at)) for each in found.compactions}:
+        lines.append(styled(" " * 5 + "".join("↑" if index in marks else " " for index in range(count)), "warn"))
+    text = f"{tokens(sizes[0])} to {tokens(sizes[-1])} over {plural(len(sizes), 'request')}"
+    return [*lines, *wrapped(text + ("; ↑ compacted" if marks else ""), width, "dim", lead=" " * 5)]

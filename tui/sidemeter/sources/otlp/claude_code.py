@@ -1,0 +1,143 @@
+"""Claude Code's log events as sidemeter's events."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from sidemeter.events import UNATTRIBUTED, Activity, Event, Kind, Label, Request, Usage
+from sidemeter.sources.otlp.decode import Record
+from sidemeter.sources.values import MOST_DOLLARS, Tokens, clean_word, model_name, plausible_times
+from sidemeter.units import DAY, millis, nanos
+
+_Id = Annotated[str, Meta(max_length=200)]
+_NO_SESSION = "unknown"
+
+
+class _Attributes(Struct, gc=False):
+    name: Any = field(default="", name="event.name")
+    timestamp: Any = field(default=None, name="event.timestamp")
+    sequence: Any = field(default="", name="event.sequence")
+    session: _Id = field(default="", name="session.id")
+    agent_type: Any = field(default="", name="agent.name")
+    agent_id: _Id = ""
+    parent_agent_id: _Id = ""
+    request_id: _Id = ""
+    model: str = ""
+    query_source: str = ""
+    input_tokens: Tokens = 0
+    output_tokens: Tokens = 0
+    cache_read_tokens: Tokens = 0
+    cache_creation_tokens: Tokens = 0
+    cache_creation_1h_tokens: Tokens = 0
+    cost_usd: Any = None
+    cost_usd_micros: Any = None
+    duration_ms: Any = 0
+    speed: Any = ""
+    effort: Any = ""
+    cache_outcome: Any = ""
+
+
+WANTED = frozenset(_Attributes.__struct_encode_fields__)
+
+
+class Translation(NamedTuple):
+    events: list[Event]
+    rejected: int
+    reason: str
+
+
+def translate(records: Iterable[Record]) -> Translation:
+    events: list[Event] = []
+    rejected, reason, plausible = 0, "", plausible_times()
+    parents: set[Label] = set()
+    for record in records:
+        name = str(record.attributes["event.name"])
+        # The service can be renamed with OTEL_SERVICE_NAME; no other program has these two attributes together.
+        ours = record.service.startswith("claude-code") or {"query_source", "cost_usd"} <= record.attributes.keys()
+        name = name.removeprefix("claude_code.") if ours or name.startswith("claude_code.") else ""
+        if name not in ("api_request", "subagent_completed"):
+            continue
+        try:
+            found = msgspec.convert(record.attributes, _Attributes, strict=False)
+            at = _time(record, found)
+            if at not in plausible:
+                raise ValueError("its time is missing or absurd")
+        except (ValueError, TypeError, OverflowError) as error:
+            rejected, reason = rejected + 1, f"{name}: {error}"
+            continue
+        if name == "api_request":
+            events.append(_request(found, at, record))
+        elif found.agent_id:
+            events.append(Activity(clean_word(found.agent_id), at, "finished"))
+        if found.parent_agent_id and found.agent_id:
+            parents.add(Label(clean_word(found.agent_id), parent=clean_word(found.parent_agent_id)))
+    return Translation([*events, *parents], rejected, reason)
+
+
+def _time(record: Record, found: _Attributes) -> int:
+    if record.nanoseconds not in (None, 0, "0"):
+        return int(record.nanoseconds) // 10**6
+    return millis(datetime.fromisoformat(found.timestamp)) if found.timestamp else 0
+
+
+def _request(found: _Attributes, at: int, record: Record) -> Request:
+    session = clean_word(found.session) or _NO_SESSION
+    kind = _kind(found.query_source, bool(found.agent_id or found.agent_type))
+    thread = clean_word(found.agent_id) if found.agent_id else session
+    if kind in ("agent", "summary") and not found.agent_id:
+        thread = session + UNATTRIBUTED
+    write = found.cache_creation_tokens
+    usage = Usage(
+        model_name(found.model),
+        found.input_tokens,
+        found.output_tokens,
+        found.cache_read_tokens,
+        write,
+        min(write, found.cache_creation_1h_tokens),
+        found.speed == "fast",
+    )
+    return Request(
+        "otlp",
+        found.request_id or f"{session} {at} {clean_word(str(found.sequence))} {usage.prompt} {usage.output}",
+        "",
+        session,
+        thread,
+        at,
+        kind,
+        usage,
+        int(_number(found.duration_ms, DAY) or 0),
+        # The desktop app reports its own version here, not the client's.
+        clean_word(record.version) if record.service == "claude-code" else "",
+        clean_word(str(found.effort)),
+        after="compaction" if found.cache_outcome == "expected" else "",
+        reported_cost=_cost(found),
+    )
+
+
+def _kind(query_source: str, from_agent: bool) -> Kind:
+    if query_source == "agent_summary":
+        return "summary"
+    if query_source.startswith("agent:"):
+        return "agent"
+    if not query_source or query_source.startswith(("repl_main_thread", "sdk")):
+        return "agent" if from_agent and not query_source else "main"
+    return "compaction" if "compact" in query_source else "side"
+
+
+def _cost(found: _Attributes) -> int | None:
+    """The dollar figure is the finer of the two. With neither, the ledger prices the tokens."""
+    if (dollars := _number(found.cost_usd, MOST_DOLLARS)) is not None:
+        return nanos(dollars)
+    micros = _number(found.cost_usd_micros, MOST_DOLLARS * 10**6)
+    return None if micros is None else round(micros * 1000)
+
+
+def _number(value: Any, most: int) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if 0 <= number <= most else None

@@ -1,0 +1,122 @@
+"""Follows the files as they change, and publishes what is new in them."""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable, Iterable
+
+from watchfiles import awatch
+
+from sidemeter.bus import Bus
+from sidemeter.events import Position
+from sidemeter.sources.files import Catalogue, File, read_file
+
+_READ_INLINE = 256 * 1024  # below this a thread costs more than the read
+_QUIET_MS, _LONGEST_WAIT_MS = 25, 50
+_LOOK_AROUND_S = 0.25
+_POLL_MS = 1000
+
+
+class Watcher:
+    def __init__(
+        self, catalogue: Catalogue, bus: Bus, position_of: Callable[[str], Position], report: Callable[[str], None]
+    ) -> None:
+        """`report` is told of a file that cannot be read, or of having to poll."""
+        self.catalogue, self._bus, self._position_of, self._report = catalogue, bus, position_of, report
+        self._reading = asyncio.Lock()
+        self._polling = False
+        self._unreadable: dict[str, str] = {}
+
+    async def read(self, files: Iterable[File]) -> None:
+        """Small files share a commit; a large one goes a chunk at a time."""
+        async with self._reading:
+            pending = []
+            for file in files:
+                position = self._position_of(file.path)
+                if position.stamp == file.stamp:
+                    continue
+                batches = read_file(position, file.form)
+                try:
+                    if position.offset <= file.status.st_size < position.offset + _READ_INLINE:
+                        pending += [event for batch in batches for event in batch]
+                    else:
+                        while batch := await asyncio.to_thread(next, batches, None):
+                            await self._bus.publish(batch)
+                    self._unreadable.pop(file.path, None)
+                except OSError as error:
+                    self._unreadable[file.path] = f"cannot read {file.path}: {error.strerror}"
+                if len(pending) > 1000:
+                    await self._bus.publish(pending)
+                    pending = []
+            await self._bus.publish(pending)
+            polling = "cannot watch files (no watch slots left?); polling each second" if self._polling else ""
+            self._report(next(iter(self._unreadable.values()), polling))
+
+    async def run(self, missed: Callable[[], Awaitable[list[File]]]) -> None:
+        """`missed` finds what changed while no watch was in place."""
+        while True:
+            folders, stop = self._folders(), asyncio.Event()
+            looking = asyncio.create_task(self._look_around(folders, stop))
+            try:
+                if folders:
+                    await self._follow(folders, stop, missed)
+                await looking
+            finally:
+                stop.set()  # without this the watch's thread holds up quitting
+                looking.cancel()
+
+    def _folders(self) -> list[str]:
+        return [folder for folder in self.catalogue.folders if os.path.isdir(folder)]
+
+    async def _look_around(self, watched: list[str], stop: asyncio.Event) -> None:
+        """Ends when a folder comes or goes. A named debug file can be anywhere, so it is polled, not watched."""
+        try:
+            while self._folders() == watched:
+                if named := self.catalogue.debug_files:
+                    await self.read([file for path in named if (file := self.catalogue.file(path))])
+                await asyncio.sleep(_LOOK_AROUND_S)
+        finally:
+            stop.set()
+
+    async def _follow(
+        self, folders: list[str], stop: asyncio.Event, missed: Callable[[], Awaitable[list[File]]]
+    ) -> None:
+        changes = awatch(
+            *folders,
+            watch_filter=None,
+            step=_QUIET_MS,
+            debounce=_LONGEST_WAIT_MS,
+            stop_event=stop,
+            rust_timeout=1000,
+            yield_on_timeout=True,
+            force_polling=self._polling or None,
+            poll_delay_ms=_POLL_MS,
+            ignore_permission_denied=True,
+        )
+        first = asyncio.ensure_future(anext(changes, None))
+        try:
+            await asyncio.sleep(0)  # its first step sets the watch up, so nothing falls between that and the scan
+            if not first.done():
+                await self.read(await missed())
+            changed = await first
+        except (OSError, RuntimeError) as error:
+            if self._polling and not isinstance(error, FileNotFoundError):
+                raise
+            self._polling = not isinstance(error, FileNotFoundError)
+            stop.set()
+            return
+        finally:
+            first.cancel()
+        while changed is not None:
+            if changed:
+                await self.read(self._files_at({path for _, path in changed}))
+            changed = await anext(changes, None)
+
+    def _files_at(self, paths: set[str]) -> list[File]:
+        """A new folder may have been filled before its watch began."""
+        files = {}
+        for path in paths:
+            if file := self.catalogue.file(path):
+                files[path] = file
+            elif os.path.isdir(path):
+                files.update((file.path, file) for file in self.catalogue.files_under(path))
+        return list(files.values())
