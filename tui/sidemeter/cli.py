@@ -61,7 +61,9 @@ def build_parser() -> argparse.ArgumentParser:
         return added
 
     command("demo", "watch", "the live screen on a simulated fleet; touches nothing of yours")
-    _add_collecting(command("serve", "serve", "collect and raise alerts without a screen", "--forward http://localhost:14318"))
+    _add_collecting(
+        command("serve", "serve", "collect and raise alerts without a screen", "--forward http://localhost:14318")
+    )
 
     report = command("report", "reports", "print spend as a table, JSON or CSV", "--by project --since 7d --csv")
     report.add_argument("--by", choices=_GROUPINGS, default="day", help="how to group (default: day)")
@@ -74,7 +76,9 @@ def build_parser() -> argparse.ArgumentParser:
     advice = command("advice", "reports", "what to change, ranked by dollars saved", "--since 7d")
     _add_period(advice, "30d")
     context = command("context", "reports", "what fills a session's context", "'Checkout clean-up'")
-    context.add_argument("session", nargs="?", metavar="SESSION", help="an id, a name or the start of one (default: the latest)")
+    context.add_argument(
+        "session", nargs="?", metavar="SESSION", help="an id, a name or the start of one (default: the latest)"
+    )
     for each in (misses, advice, context):
         each.add_argument("--json", action="store_true", help="print JSON")
     for each in (report, misses, advice, context):
@@ -83,7 +87,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     stop = command("stop", "stop", "stop agents or background sessions", "'Wait for release build' --yes")
     stop.add_argument("ids", nargs="*", metavar="ID", help="an id, a task name, or the start of one")
-    stop.add_argument("--idle", nargs="?", const="", metavar="DURATION", help="every idle agent, or those idle this long")
+    stop.add_argument(
+        "--idle", nargs="?", const="", metavar="DURATION", help="every idle agent, or those idle this long"
+    )
     setup = command("setup", "connect", "connect Claude Code: install the plugin and send telemetry here", "--dry-run")
     setup.add_argument("--undo", action="store_true", help="remove what setup added")
     for each in (stop, setup):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 
-Role = Literal["text", "dim", "strong", "title", "accent", "good", "warn", "bad", "summary"]
+Role = Literal["text", "dim", "border", "strong", "title", "accent", "good", "warn", "bad", "summary"]
 Span = tuple[str, Role]
 Line = list[Span]
 Cell = str | Line

@@ -66,6 +66,11 @@ def money(cost: int, estimated: bool = False) -> str:
     return f"{'~' if estimated else ''}${amount(cost)}".replace("$<", "<$0")
 
 
+def short_money(cost: int) -> str:
+    """In five cells, for a graph's scale."""
+    return f"${cost / DOLLAR:.2f}" if cost < 9.995 * DOLLAR else f"${tokens(round(cost / DOLLAR))}"
+
+
 def tokens(count: int) -> str:
     for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
         if count >= size * 0.9995:

@@ -19,7 +19,9 @@ _MARKS = {"ok": "✓", "note": "·", "fault": "✗"}
 
 def setup(options: Namespace) -> int:
     places = Places.of_user()
-    change = plan_undo(places) if options.undo else plan_setup(places, load_config(places.config_file).receiver, os.environ)
+    change = (
+        plan_undo(places) if options.undo else plan_setup(places, load_config(places.config_file).receiver, os.environ)
+    )
     nothing = "Nothing to undo." if options.undo else "Already set up; nothing to change."
     print(*(change.lines or [nothing]), *change.notes, sep="\n")
     if not change.lines or options.dry_run:

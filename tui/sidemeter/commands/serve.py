@@ -31,7 +31,9 @@ async def _serve(monitor: Monitor) -> None:
     def on_snapshot(snapshot: Snapshot) -> None:
         nonlocal told
         ports = monitor.collector.ports.items()
-        news = [f"{name}: listening on port {port}" if port else f"{name}: waiting for its port" for name, port in ports]
+        news = [
+            f"{name}: listening on port {port}" if port else f"{name}: waiting for its port" for name, port in ports
+        ]
         for line in (*news, *snapshot.problems):
             if line not in told:
                 say(line)

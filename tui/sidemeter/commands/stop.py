@@ -47,7 +47,9 @@ def stop(options: Namespace) -> int:
         async def record(events: Sequence[Event]) -> None:
             writer.write(events)
 
-        reason = "from the shell" if options.ids else f"idle{f' {options.idle}' if options.idle else ''}, from the shell"
+        reason = (
+            "from the shell" if options.ids else f"idle{f' {options.idle}' if options.idle else ''}, from the shell"
+        )
         outcomes = asyncio.run(Stopper(places, record, now).stop(targets, reason))
     for outcome in outcomes:
         print(outcome.message, file=sys.stderr if outcome.failure else sys.stdout)

@@ -36,7 +36,9 @@ def check_client() -> Finding:
     try:
         found = re.search(rb"(\d+)\.(\d+)\.(\d+)", asyncio.run(run_program("claude", "--version")))
     except SidemeterError as error:
-        return Finding("note", "client", str(error), "Put `claude` on the PATH; background sessions are stopped with it.")
+        return Finding(
+            "note", "client", str(error), "Put `claude` on the PATH; background sessions are stopped with it."
+        )
     if not found:
         return Finding("note", "client", "`claude --version` gave no version", "Check which program `claude` is.")
     version, text = tuple(map(int, found.groups())), f"Claude Code {found[0].decode()}"
@@ -95,7 +97,9 @@ def check_sessions(places: Places, snapshot: Snapshot) -> Iterator[Finding]:
     for session in snapshot.sessions:
         name = session.main.name
         if session.client and places.plugin.exists() and not session.has_plugin:
-            yield Finding("fault", "plugin", f"not loaded in {name}", "Restart that session; `claude --resume` keeps it.")
+            yield Finding(
+                "fault", "plugin", f"not loaded in {name}", "Restart that session; `claude --resume` keeps it."
+            )
         elif session.client and (fault := faults.get(session.main.key)):
             yield Finding("fault", "plugin", f"in {name}: {fault}", "Upgrade sidemeter and run `sidemeter setup`.")
 
@@ -110,7 +114,11 @@ def check_store(reader: Reader, places: Places, now: int) -> Iterator[Finding]:
         yield Finding("ok", "prices", f"every model seen has a price ({len(by_model.keys() - {''})})")
     heard = reader.notes(int, "heard")
     for source, topic, remedy in (
-        ("transcript", "transcripts", f"Start Claude Code, or set CLAUDE_CONFIG_DIR if it does not use {places.claude}."),
+        (
+            "transcript",
+            "transcripts",
+            f"Start Claude Code, or set CLAUDE_CONFIG_DIR if it does not use {places.claude}.",
+        ),
         ("otlp", "otlp", "Restart Claude Code after setup, with sidemeter running."),
         ("debug", "debug log", "Optional: `claude --debug` adds skipped summaries and their reasons."),
         ("plugin", "plugin", "Restart Claude Code after setup."),
@@ -120,4 +128,6 @@ def check_store(reader: Reader, places: Places, now: int) -> Iterator[Finding]:
         else:
             yield Finding("note", topic, "no event yet", remedy)
     if skipped := reader.skipped_lines():
-        yield Finding("note", "files", f"{plural(skipped, 'unreadable line')} skipped", "Nothing, unless it keeps growing.")
+        yield Finding(
+            "note", "files", f"{plural(skipped, 'unreadable line')} skipped", "Nothing, unless it keeps growing."
+        )

@@ -36,4 +36,6 @@ async def jump_to_pane(tmux: str) -> None:
     pane = "%" + tmux.rpartition("%")[2]
     if not pane[1:].isdecimal():
         raise SidemeterError(f"{tmux!r} is not a tmux pane")
-    await run_program("tmux", "select-window", "-t", pane, ";", "select-pane", "-t", pane, ";", "switch-client", "-t", pane)
+    await run_program(
+        "tmux", "select-window", "-t", pane, ";", "select-pane", "-t", pane, ";", "switch-client", "-t", pane
+    )

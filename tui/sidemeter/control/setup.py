@@ -71,7 +71,10 @@ def sends_here(env: Mapping[str, Any], receiver: Receiver) -> bool:
     endpoint = env.get("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT") or env.get("OTEL_EXPORTER_OTLP_ENDPOINT") or ""
     with suppress(ValueError):
         url = urlsplit(str(endpoint))
-        here = url.hostname in ("localhost", "127.0.0.1", "::1") and url.port in (receiver.grpc_port, receiver.http_port)
+        here = url.hostname in ("localhost", "127.0.0.1", "::1") and url.port in (
+            receiver.grpc_port,
+            receiver.http_port,
+        )
         return here and str(env.get(_SWITCH, "")).lower() not in _OFF and "otlp" in str(env.get("OTEL_LOGS_EXPORTER"))
     return False
 
@@ -121,7 +124,13 @@ def _other_telemetry(settings: Settings, ours: set[str], shell: Mapping[str, str
             if key in (_SWITCH, "OTEL_LOGS_EXPORTER"):
                 deciding = bool(str(value))
             else:
-                watched = ("OTEL_EXPORTER_", "OTEL_LOG_", "OTEL_METRICS_EXPORTER", "OTEL_TRACES_EXPORTER", "BETA_TRACING_")
+                watched = (
+                    "OTEL_EXPORTER_",
+                    "OTEL_LOG_",
+                    "OTEL_METRICS_EXPORTER",
+                    "OTEL_TRACES_EXPORTER",
+                    "BETA_TRACING_",
+                )
                 deciding = key.startswith(watched) and not switched_off
             if deciding:
                 return f"{clean(key)} in {where}"
@@ -144,7 +153,9 @@ def plan_undo(places: Places) -> Change:
 
 def apply(places: Places, change: Change) -> None:
     if read_settings(places.settings).text != change.settings.text:
-        raise SidemeterError(f"{places.settings} changed while the question was open; nothing was written, so try again")
+        raise SidemeterError(
+            f"{places.settings} changed while the question was open; nothing was written, so try again"
+        )
     with _explained():
         if change.receipt is None:
             _undo(places, change)

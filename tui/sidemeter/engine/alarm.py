@@ -54,7 +54,11 @@ class Alarm:
         command, nowhere = self._settings.command, asyncio.subprocess.DEVNULL
         try:
             process = await asyncio.create_subprocess_exec(
-                os.path.expanduser(command[0]), *command[1:], stdin=asyncio.subprocess.PIPE, stdout=nowhere, stderr=nowhere
+                os.path.expanduser(command[0]),
+                *command[1:],
+                stdin=asyncio.subprocess.PIPE,
+                stdout=nowhere,
+                stderr=nowhere,
             )
         except (OSError, ValueError) as error:
             self._collector.report("alert command", f"alerts.command: cannot run {command[0]}: {error}")

@@ -53,7 +53,9 @@ def catch_up(files: Sequence[File], writer: Writer, progress: Callable[[float], 
     problems = []
     gc.disable()  # nothing here makes cycles, and the collector would walk every request many times
     try:
-        for done, (events, unreadable) in enumerate(_in_parallel(jobs, writer) if len(jobs) > 1 else map(_read, jobs), 1):
+        for done, (events, unreadable) in enumerate(
+            _in_parallel(jobs, writer) if len(jobs) > 1 else map(_read, jobs), 1
+        ):
             writer.write(events)
             problems += unreadable
             progress(done / len(jobs))

@@ -28,6 +28,7 @@ class Monitor:
         self.places, self.config, self.clock = places, config, clock
         self.collector = Collector(places, config, clock, list(debug_files), self._stored)
         self.length = RANGES[0]
+        self.latest: Snapshot | None = None
         self.on_snapshot: Callable[[Snapshot], None] = lambda _: None
         self.on_alert: Callable[[Alert], None] = lambda _: None
         self._viewer = Viewer(self.collector.reader, config.idle_after)
@@ -86,7 +87,7 @@ class Monitor:
             self._changed.clear()
             seen, drawn = count, second
             began = asyncio.get_running_loop().time()
-            snapshot = self.snapshot()
+            snapshot = self.latest = self.snapshot()
             self.on_snapshot(snapshot)
             took = asyncio.get_running_loop().time() - began
             for alert in await self._alarm.check(snapshot):
@@ -133,5 +134,5 @@ class Monitor:
             live = now - last < _LIVE_FOR
             yield Health(name, "failed" if failed and not live else "live" if live else "quiet" if last else "off")
         has_plugin = any(session.has_plugin for session in sessions)
-        idle = "quiet" if self.places.plugin.exists() else "off"
-        yield Health("plugin", "failed" if plugin_failed else "live" if has_plugin else idle)
+        installed = self.places.plugin.exists()
+        yield Health("plugin", "failed" if plugin_failed else "live" if has_plugin else "quiet" if installed else "off")

@@ -92,7 +92,9 @@ class Viewer:
     def _session(self, key: str, now: int) -> Session:
         threads = self._facts[key]
         main = threads.get(key) or fleet.facts(Thread(key, key), total([]), [], [], self._prices)
-        others = [facts for facts in threads.values() if facts is not main and (facts.row.is_agent or any(facts.row.own))]
+        others = [
+            facts for facts in threads.values() if facts is not main and (facts.row.is_agent or any(facts.row.own))
+        ]
         client, plugin = self.clients.get(key), self.plugins.get(key)
         return fleet.session(main, others, self._recents, client, plugin, self._idle_after, now)
 

@@ -80,17 +80,23 @@ def _long_cache(evidence: Evidence) -> Advice:
         if rates := evidence.rates(model):
             saved -= to_nanos(max(0, tally.write - tally.write_1h - avoided[model]) * (rates.write_1h - rates.write))
     effect = "Every cache write by an agent costs 2x input instead of 1.25x. The saving is net of that."
-    return Advice("long_cache", saved, "Give agents a one-hour cache", '"subagentPromptCacheTtl": "1h" in settings.json', effect)
+    return Advice(
+        "long_cache", saved, "Give agents a one-hour cache", '"subagentPromptCacheTtl": "1h" in settings.json', effect
+    )
 
 
 def _cheaper_model(evidence: Evidence) -> Advice:
-    sonnets = (model for model, rates in evidence.prices.by_model.items() if rates and model.startswith("claude-sonnet-"))
+    sonnets = (
+        model for model, rates in evidence.prices.by_model.items() if rates and model.startswith("claude-sonnet-")
+    )
     cheaper, saved = evidence.rates(max(sonnets, key=_numbers, default="")), 0
     for model, tally in evidence.of_agents().items():
         usage = Usage(model, tally.input, tally.output, tally.read, tally.write, tally.write_1h)
         if cheaper and (rates := evidence.rates(model)) and "sonnet" not in model:
             saved += max(0, rates.cost(usage) - cheaper.cost(usage))
-    setting = '"env": {"CLAUDE_CODE_SUBAGENT_MODEL": "sonnet"} in settings.json, or `model: sonnet` in one agent\'s file'
+    setting = (
+        '"env": {"CLAUDE_CODE_SUBAGENT_MODEL": "sonnet"} in settings.json, or `model: sonnet` in one agent\'s file'
+    )
     effect = "A smaller model may need more steps, or do worse on hard tasks. The saving assumes the same tokens."
     return Advice("cheaper_model", saved, "Run agents on Sonnet", setting, effect)
 
@@ -103,14 +109,20 @@ def _trim_files(evidence: Evidence) -> Advice:
                 excess = part.tokens * (part.lines - LONGEST_INSTRUCTIONS) // part.lines
                 saved[part.path] += to_nanos(excess * (rates.write + (tally.requests - 1) * rates.read))
     paths = ", ".join(path for path, _ in saved.most_common(3))
-    setting = f"Cut {paths} to {LONGEST_INSTRUCTIONS} lines; move the rest into skills, or .claude/rules/ files with `paths`"
+    setting = (
+        f"Cut {paths} to {LONGEST_INSTRUCTIONS} lines; move the rest into skills, or .claude/rules/ files with `paths`"
+    )
     effect = "What you move is loaded only when it applies."
     return Advice("trim_files", saved.total(), "Trim long instruction files", setting, effect)
 
 
 def _clear(evidence: Evidence) -> Advice:
     compactions = (tally for b, tally in evidence.sums if b.kind == "compaction" and b.thread == b.session)
-    cold = (e.miss.extra for e in evidence.misses if e.miss and e.request.kind == "main" and e.miss.cause in ("resume", "expired"))
+    cold = (
+        e.miss.extra
+        for e in evidence.misses
+        if e.miss and e.request.kind == "main" and e.miss.cause in ("resume", "expired")
+    )
     return Advice(
         "clear",
         total(compactions).cost + sum(cold),

@@ -113,7 +113,9 @@ def _of_agent(row: Row, settings: Alerts, now: int) -> Iterator[Episode]:
     ):
         cost = cache.wake_cost or 0
         message = f"{row.name}: its {tokens(cache.context)} cache is about to expire; {money(cost)} to wake cold"
-        yield Episode(f"expiry {row.key}", Alert("expiry", now, message, row.key, cost), settings.expiry_warning + MINUTE)
+        yield Episode(
+            f"expiry {row.key}", Alert("expiry", now, message, row.key, cost), settings.expiry_warning + MINUTE
+        )
     if row.stop and row.stop.step == "stopped" and row.alive:
         message = f"{row.name} was stopped, and is running again"
         yield Episode(f"resumed {row.key} {row.stop.at}", Alert("resumed", now, message, row.key))

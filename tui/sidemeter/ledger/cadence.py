@@ -16,7 +16,9 @@ _LONGEST_TIMER = 250 * SECOND  # the server can set 30 to 240 s; a longer gap is
 _SAME_SUMMARY = 5 * SECOND
 
 
-def cadence(count: int, summaries: Sequence[Entry], ticks: Sequence[Tick], work: Entry | None, prices: Prices) -> Cadence:
+def cadence(
+    count: int, summaries: Sequence[Entry], ticks: Sequence[Tick], work: Entry | None, prices: Prices
+) -> Cadence:
     """From the latest summaries and ticks, oldest first. Either is enough."""
     if ticks and ticks[-1].outcome == "off":
         return Cadence(count, mode="off")

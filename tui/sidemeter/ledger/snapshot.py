@@ -13,7 +13,7 @@ ALIVE: frozenset[Condition] = frozenset({"working", "tool", "waiting", "parked",
 
 
 class Cadence(NamedTuple):
-    count: int = 0
+    calls: int = 0
     interval: int | None = None
     """The median time between recent ticks."""
     mode: Literal["", "whole", "notes", "off"] = ""
@@ -25,6 +25,10 @@ class Cadence(NamedTuple):
     sent: tuple[int, ...] = ()
     missed: tuple[int, ...] = ()
     skipped: tuple[Tick, ...] = ()
+
+    @property
+    def skipping(self) -> bool:
+        return bool(self.skipped) and self.skipped[-1].at > max(self.sent, default=0)
 
 
 class Cache(NamedTuple):

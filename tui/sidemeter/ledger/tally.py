@@ -91,9 +91,16 @@ def tallies(entries: Iterable[Entry], slot: int) -> list[tuple[Bucket, Tally]]:
     groups: dict[tuple[str, int, str, Kind, str, Origin], list[Entry]] = {}
     for entry in entries:
         request = entry.request
-        key = (request.thread, request.at // slot * slot, request.session, request.kind, request.usage.model, request.origin)
+        key = (
+            request.thread,
+            request.at // slot * slot,
+            request.session,
+            request.kind,
+            request.usage.model,
+            request.origin,
+        )
         groups.setdefault(key, []).append(entry)
-    rows = []
+    rows: list[tuple[Bucket, Tally]] = []
     for key, group in groups.items():
         bucket = Bucket(*key)
         requests = cost = fresh = output = read = write = write_1h = misses = miss_cost = estimated = unpriced = 0
@@ -128,4 +135,7 @@ def tallies(entries: Iterable[Entry], slot: int) -> list[tuple[Bucket, Tally]]:
 def _advisors(entry: Entry, bucket: Bucket) -> Iterable[tuple[Bucket, Tally]]:
     for usage, cost in zip(entry.request.advisors, entry.advisor_costs, strict=True):
         tally = Tally(0, cost, usage.input, usage.output, usage.read, usage.write, usage.write_1h)
-        yield bucket._replace(model=usage.model, kind="side"), tally._replace(unattended_cost=cost * bool(bucket.origin))
+        yield (
+            bucket._replace(model=usage.model, kind="side"),
+            tally._replace(unattended_cost=cost * bool(bucket.origin)),
+        )

@@ -115,7 +115,12 @@ def _parts(found: Context, width: int) -> list[Line]:
         Column("", left=True, drop=2),
     ]
     rows: list[list[Cell]] = [
-        [_name(part), about + tokens(part.tokens), styled(bar(part.tokens / top, 12), "accent"), styled(part.path, "dim")]
+        [
+            _name(part),
+            about + tokens(part.tokens),
+            styled(bar(part.tokens / top, 12), "accent"),
+            styled(part.path, "dim"),
+        ]
         for part in found.parts
     ]
     return table(columns, rows, width)

@@ -45,7 +45,9 @@ def _days(text: str, today: date) -> tuple[date, date] | None:
         day = today - timedelta(text == "yesterday")
     elif text in _WEEKDAYS:
         day = today - timedelta((today.weekday() - _WEEKDAYS.index(text)) % 7)
-    elif numbers := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", text) or re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text):
+    elif numbers := re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", text) or re.fullmatch(
+        r"(\d{4})(\d\d)(\d\d)", text
+    ):
         day = date(*map(int, numbers.groups()))
     else:
         return None

@@ -7,7 +7,6 @@ from sidemeter.layout import Cell, Column, Line, styled, table, wrapped
 from sidemeter.ledger.cache import describe_cause
 from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import Row, Session
-
 from sidemeter.ledger.unitemised import fullest
 from sidemeter.reports.cells import cost_text, short_model
 from sidemeter.store.reader import Reader
@@ -52,9 +51,13 @@ def requests_lines(reader: Reader, session: Session, row: Row, width: int) -> li
         )
     if totals:
         claudes = fullest(totals).cost
-        facts.append(f"The session comes to {cost_text(session.total, sign=True)}; Claude Code last said {money(claudes)}.")
+        facts.append(
+            f"The session comes to {cost_text(session.total, sign=True)}; Claude Code last said {money(claudes)}."
+        )
         if money(claudes) != money(session.total.cost):
-            facts.append("Its count trails new requests, forgets a run that crashed, and in a fork includes the parent's.")
+            facts.append(
+                "Its count trails new requests, forgets a run that crashed, and in a fork includes the parent's."
+            )
     lines = wrapped(f"{row.name}: {cost_text(own, sign=True)}, {plural(own.requests, 'request')}", width, "title")
     lines += wrapped(row.key, width, "dim")
     lines += [line for fact in facts if fact for line in wrapped(fact, width)]
@@ -92,7 +95,9 @@ def log_lines(reader: Reader, now: int, width: int) -> list[Line]:
     for stop in stops:
         what = "■ Stopped" if stop.step == "stopped" else "✗ Could not stop"
         items.append((stop.at, f"{what} {threads[stop.thread].title}: {stop.reason}"))
-    lines = wrapped("Alerts and stops, last 7 days" if items else "No alerts or stops in the last 7 days.", width, "title")
+    lines = wrapped(
+        "Alerts and stops, last 7 days" if items else "No alerts or stops in the last 7 days.", width, "title"
+    )
     for at, text in sorted(items, reverse=True):
         lines += wrapped(text, width, lead=f"{clock_time(at, now)} ")
     return lines

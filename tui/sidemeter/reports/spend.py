@@ -67,7 +67,9 @@ def spend(reader: Reader, by: str, since: int, until: int) -> Spend:
     elif by == "source":
         rows = [SpendRow(kind, KIND_NAMES[kind], tally) for kind, tally in grouped(sums, lambda b: b.kind).items()]
     else:
-        models = grouped(sums, lambda bucket: bucket.model or ("unitemised" if bucket.kind == "unitemised" else "unknown"))
+        models = grouped(
+            sums, lambda bucket: bucket.model or ("unitemised" if bucket.kind == "unitemised" else "unknown")
+        )
         rows = [SpendRow(model, model, tally) for model, tally in models.items()]
 
     rows = [row for row in rows if any(row.tally) or row.sent or row.skipped]

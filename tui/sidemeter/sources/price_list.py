@@ -60,12 +60,21 @@ def _rates(info: Any) -> Iterator[Rates]:
     """Flatten a model's dated changes, fast mode and long-prompt tiers into rows."""
     conditions = [*(info.prices if isinstance(info.prices, list) else ()), *(info.price_variants or ())]
     dates = {day for condition in conditions if (day := getattr(condition.constraint, "start_date", None))}
-    for start in (datetime.fromtimestamp(0, UTC), *(datetime(day.year, day.month, day.day, tzinfo=UTC) for day in dates)):
+    for start in (
+        datetime.fromtimestamp(0, UTC),
+        *(datetime(day.year, day.month, day.day, tzinfo=UTC) for day in dates),
+    ):
         for fast in (False, True):
             price = info.get_prices(start, {"speed": "fast"} if fast else None)
             plain = price.input_mtok
             write = price.cache_write_mtok or plain
-            listed = (plain, price.output_mtok, price.cache_read_mtok or plain, write, price.cache_write_1h_mtok or write)
+            listed = (
+                plain,
+                price.output_mtok,
+                price.cache_read_mtok or plain,
+                write,
+                price.cache_write_1h_mtok or write,
+            )
             search = picos_a_token(float(price.web_searches_kcount or 0) * 1000)
             for above in {-1, *(tier.start for rate in listed for tier in getattr(rate, "tiers", ()))}:
                 fresh, output, read, write_5m, write_1h = (_at_tier(rate, above) for rate in listed)

@@ -202,7 +202,9 @@ class _Reading:
         elif line.subtype == "compact_boundary":
             self.memory.next_after = "compaction"
             sizes = line.compact_metadata
-            self.events.append(Compaction(self.thread, at, *((sizes.pre_tokens, sizes.post_tokens) if sizes else (0, 0))))
+            self.events.append(
+                Compaction(self.thread, at, *((sizes.pre_tokens, sizes.post_tokens) if sizes else (0, 0)))
+            )
         elif line.subtype == "turn_duration":
             self.state, self.state_at = self._at_rest(), at
         elif line.operation == "enqueue" and isinstance(line.content, str):
@@ -214,7 +216,9 @@ class _Reading:
     def _untimed(self, line: Line, modified: int) -> None:
         memory = self.memory
         if line.ai_title or line.custom_title:
-            self.events.append(Label(self.thread, self.session, clean(line.ai_title or ""), clean(line.custom_title or "")))
+            self.events.append(
+                Label(self.thread, self.session, clean(line.ai_title or ""), clean(line.custom_title or ""))
+            )
         elif line.type == "cost-state" and line.total_cost is not None and self.is_main:
             # The line has no time. Its duration leaves out the gaps between runs, so both of these are lower bounds.
             at = max(memory.last_at, min(modified, line.start_time + int(line.total_duration)))
@@ -277,7 +281,9 @@ def _opening(message: Message) -> str:
 
 
 def _advisors(iterations: list[WireUsage]) -> tuple[Usage, ...]:
-    return tuple(_usage(part, model_name(part.model or ""), False) for part in iterations if part.type == "advisor_message")
+    return tuple(
+        _usage(part, model_name(part.model or ""), False) for part in iterations if part.type == "advisor_message"
+    )
 
 
 def _usage(wire: WireUsage, model: str, fast: bool) -> Usage:

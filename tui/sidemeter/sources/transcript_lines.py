@@ -138,6 +138,8 @@ def _decode_alone(line: bytes) -> Line | None:
         pass
     try:
         # Claude Code cuts text in the middle of an emoji, and strict JSON refuses the half that is left.
-        return _decoder.decode(lenient_json.dumps(lenient_json.loads(line), ensure_ascii=False).encode(errors="replace"))
+        return _decoder.decode(
+            lenient_json.dumps(lenient_json.loads(line), ensure_ascii=False).encode(errors="replace")
+        )
     except UNREADABLE:
         return None

@@ -107,7 +107,7 @@ _RESOURCE_KEYS = frozenset({"service.name", "service.version"})
 
 def _json_records(request: _Request, wanted: frozenset[str]) -> Iterator[Record]:
     for logs in request.resource_logs or ():
-        resource = _json_attributes(logs.resource and logs.resource.attributes, _RESOURCE_KEYS)
+        resource = _json_attributes(logs.resource.attributes if logs.resource else None, _RESOURCE_KEYS)
         service, version = str(resource.get("service.name", "")), str(resource.get("service.version", ""))
         for scope in logs.scope_logs or ():
             for record in scope.log_records or ():

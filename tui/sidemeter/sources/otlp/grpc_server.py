@@ -50,7 +50,7 @@ class GrpcServer:
         await self._server.stop(0)
 
     async def _handle(self, signal: Signal, body: bytes, context: "grpc.aio.ServicerContext[bytes, bytes]") -> bytes:
-        headers = {key: value for key, value in context.invocation_metadata() or ()}
+        headers = dict(tuple(context.invocation_metadata() or ()))
         if not is_authorised(str(headers.get("authorization", "")), self._token):
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, "a bearer token is required")
         try:

@@ -1,0 +1,46 @@
+"""Plays the story to a real monitor, in a folder and on ports of its own."""
+
+import asyncio
+import json
+from pathlib import Path
+
+from sidemeter import units
+from sidemeter.config import Alerts, Config, Receiver, Span
+from sidemeter.control import setup
+from sidemeter.demo.client import otlp_request
+from sidemeter.demo.story import Story
+from sidemeter.engine.monitor import Monitor
+from sidemeter.places import Places
+from sidemeter.units import SECOND, Clock
+
+_STEP_S = 0.1
+
+
+class Stage:
+    def __init__(self, folder: Path, clock: Clock = units.now) -> None:
+        places = Places.under(folder)
+        # A short warning keeps the story in order: the miss first, then the cache that is about to go cold.
+        alerts = Alerts(notify=False, bell=False, summary_percent=0, expiry_warning=Span(8 * SECOND))
+        config = Config(alerts=alerts, receiver=Receiver(grpc_port=0, http_port=0))
+        setup.apply(places, setup.plan_setup(places, config.receiver, {}))
+        self._clock = clock
+        self.story = Story(places, clock())
+        self.story.write_past_days()
+        self.story.advance(clock())
+        self.monitor = Monitor(places, config, clock=clock)
+        self.monitor.collector.prepare()
+
+    async def play(self) -> None:
+        while not (port := self.monitor.collector.ports.get("otlp HTTP")):
+            await asyncio.sleep(_STEP_S)
+        from aiohttp import ClientSession  # by now the receiver has loaded it
+
+        async with ClientSession(headers={"Content-Type": "application/json"}) as session:
+            while True:
+                self.story.advance(self._clock())
+                for client in self.story.clients:
+                    if client.telemetry:
+                        body = json.dumps(otlp_request(client.telemetry))
+                        await session.post(f"http://127.0.0.1:{port}/v1/logs", data=body, raise_for_status=True)
+                        client.telemetry.clear()
+                await asyncio.sleep(_STEP_S)

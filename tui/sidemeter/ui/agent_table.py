@@ -1,0 +1,150 @@
+"""The agent tree as lines."""
+
+from sidemeter.layout import Column, Line, Role, columns_chart, joined, share_width, styled, table_row, width_of
+from sidemeter.ledger.snapshot import Cadence, Row
+from sidemeter.ledger.tally import total
+from sidemeter.reports.cells import cost_text, hit_rate, short_model
+from sidemeter.ui.canvas import Frame, Hotspot
+from sidemeter.ui.tree import Item, Tree
+from sidemeter.units import MINUTE, SECOND, amount, money, span, tokens
+
+_COLUMNS = {
+    "name": Column("AGENT", left=True, least=24),
+    "idle": Column("STATE", left=True, width=10),
+    "cost": Column("COST $", width=7),
+    "rate": Column("$/H", drop=3, width=6),
+    "cache": Column("CACHE", drop=1, width=5),
+    "context": Column("CTX", drop=6, width=4),
+    "warm": Column("COLD IN", drop=4, width=7),
+    "wake": Column("WAKE $", drop=5, width=6),
+    "summaries": Column("SUMMARIES", drop=7, width=9),
+    "pulse": Column("10 MIN", left=True, drop=8, width=10),
+    "model": Column("MODEL", left=True, drop=9, width=10),
+    "label": Column("DOING", left=True, drop=10, least=16),
+}
+_NARROW = 56
+_SORTABLE = ("name", "idle", "cost", "rate", "cache")
+_WORDS: dict[str, tuple[str, Role]] = {
+    "working": ("working", "good"),
+    "waiting": ("waiting", "text"),
+    "stopping": ("stopping", "warn"),
+    "stopped": ("■ stopped", "dim"),
+    "failed": ("✗ failed", "bad"),
+    "silent": ("no signal", "dim"),
+    "none": ("", "dim"),
+}
+
+
+def agent_table(tree: Tree, now: int, width: int, height: int) -> Frame:
+    shown = tree.visible(height - 1)
+    columns = list(_COLUMNS.values())
+    names = [_name(item) for item in tree.items]
+    wanted = [max(24, *map(width_of, names)), *(column.width for column in columns[1:-1]), 60]
+    wanted[2] = max(wanted[2], *(len(cost_text(item.session.total)) for item in tree.items if item.shape == "session"))
+    if width < _NARROW:
+        columns[0] = columns[0]._replace(least=12)
+    widths = share_width(columns, wanted, width - 1)
+
+    titles = [styled(c.title, "title" if name == tree.sort else "dim") for name, c in _COLUMNS.items()]
+    if len(shown) < len(tree.items):
+        titles[0] = [*titles[0], (f" {shown.start + 1}-{shown.stop}/{len(tree.items)}", "dim")]
+    lines: list[Line] = [[(" ", "text"), *table_row(columns, widths, titles)]]
+    hotspots, x = [], 1
+    for index, column_width in widths.items():
+        if (name := list(_COLUMNS)[index]) in _SORTABLE:
+            hotspots.append(Hotspot(0, f"app.sort('{name}')", x, x + column_width))
+        x += column_width + 2
+    top = max((cost for item in tree.items if item.shape == "thread" for cost in item.row.pulse), default=0)
+    for index in shown:
+        cells = _cells(tree.items[index], now, top) | {"name": names[index]}
+        hotspots.append(Hotspot(len(lines), f"app.pick({index})"))
+        gutter = "▌" if index == tree.cursor else " "
+        lines.append([(gutter, "accent"), *table_row(columns, widths, [cells.get(name, []) for name in _COLUMNS])])
+    return Frame(lines, tree.cursor - shown.start + 1, hotspots)
+
+
+def _name(item: Item) -> Line:
+    row, arrow = item.row, "▾ " if item.open else "▸ "
+    if item.shape == "session":
+        where = " · ".join(
+            filter(None, ("", row.project, "bg" if item.session.client and item.session.client.job else ""))
+        )
+        return [(arrow, "dim"), (row.name, "strong" if item.session.alive else "dim"), (where and f" · {where}", "dim")]
+    if item.shape == "finished":
+        return styled(f"  {arrow}{len(item.folded)} finished", "dim")
+    indent = "  " * min(item.depth - 1, 4)
+    name = "main thread" if row is item.session.main else row.name
+    return [(f"{indent}{'└ ' if item.depth > 1 else '  '}", "dim"), (name, "text" if row.alive else "dim")]
+
+
+def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
+    row, session = item.row, item.session
+    if item.shape == "finished":
+        return {"cost": styled(cost_text(total(each.own for each in item.folded)), "dim")}
+    whole = item.shape == "session"
+    spent, recent = (session.total, session.recent) if whole else (row.own, row.recent)
+    rate, pulse, alive = (session.rate, session.pulse, session.alive) if whole else (row.rate, row.pulse, row.alive)
+    cells = {
+        "idle": _state(row, now),
+        "cost": styled(cost_text(spent), "strong" if whole else "text" if alive else "dim"),
+        "rate": [] if not alive else styled("–", "dim") if rate is None else styled(amount(rate)),
+        "cache": hit_rate(recent) if recent.requests else [],
+        "pulse": styled(columns_chart(pulse, max(pulse) if whole else top)[0], "accent"),
+    }
+    if whole and (running := sum(each.is_agent and each.alive for each in session.rows)):
+        cells["idle"] = styled(f"{running} running")
+    if whole and item.open and session.rows:
+        return cells
+    if row.cache:
+        cells["context"] = styled(tokens(row.cache.context), "text" if alive else "dim")
+    if row.cache and row.alive:
+        at_risk: Role = "warn" if row.is_idle else "dim"
+        left = row.cache.expires - now
+        cells["warm"] = styled(countdown(left), at_risk) if left > 0 else styled("cold", at_risk)
+        cells["wake"] = styled("" if row.cache.wake_cost is None else f"~{amount(row.cache.wake_cost)}", at_risk)
+    return cells | {
+        "summaries": styled(_summaries(row.cadence), "summary"),
+        "model": styled(short_model(row.model), "dim"),
+        "label": styled(row.label, "dim"),
+    }
+
+
+def _state(row: Row, now: int) -> Line:
+    if row.is_idle:
+        return styled(f"idle {span(row.idle_for or 0)}", "warn")
+    if row.condition == "tool":
+        length = span(now - row.since)
+        return [(row.detail.rpartition("__")[2][: 9 - len(length)], "good"), (f" {length}", "dim")]
+    if row.condition == "parked":
+        return styled("parked")
+    if row.condition == "waiting" and row.detail:
+        return styled("needs you", "warn")
+    return styled(*_WORDS.get(row.condition, (row.condition, "dim")))
+
+
+def _summaries(cadence: Cadence) -> str:
+    if cadence.mode == "off":
+        return "off"
+    return f"{cadence.count} × {span(cadence.interval)}" if cadence.interval else str(cadence.count or "")
+
+
+def countdown(left: int) -> str:
+    return f"{left // MINUTE}:{left // SECOND % 60:02}"
+
+
+def detail_line(item: Item, now: int, width: int) -> Line:
+    """What the selected row's dropped columns would have said, the most useful first."""
+    row, cache = item.row, item.row.cache
+    if item.shape == "finished":
+        return []
+    pieces: list[Line] = []
+    if row.stop and row.stop.step == "failed" and row.alive:
+        pieces.append(styled(f"not stopped: {row.stop.reason}", "bad"))
+    if cache and row.alive:
+        warmth = f"cold in {countdown(cache.expires - now)}" if cache.expires > now else "cache cold"
+        wake = "" if cache.wake_cost is None else f" · {money(cache.wake_cost, estimated=True)} to wake"
+        pieces.append(styled(warmth + wake, "warn" if row.is_idle else "dim"))
+    if row.alive and row.condition != "working" and (row.detail or row.condition == "parked"):
+        pieces.append(styled(f"on {row.detail or 'its own background work'}", "dim"))
+    facts = (f"{tokens(cache.context)} context" if cache else "", short_model(row.model), row.label, row.key)
+    return [(" ", "text"), *joined([*pieces, *(styled(fact, "dim") for fact in facts if fact)], width - 1, " · ")]
