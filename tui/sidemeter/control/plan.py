@@ -112,6 +112,7 @@ def consequences(targets: Iterable[Target]) -> list[str]:
             notes.append(f"The session {target.row.name} carries on.")
         parent_key = target.row.parent if target.row.is_agent else target.row.key
         parent = next((row for row in session.rows if row.key == parent_key), session.main)
-        cold = f" (up to {money(parent.cache.wake_cost)} if cold)" if parent.cache and parent.cache.wake_cost else ""
+        wake_cost = parent.cache and parent.cache.wake_cost
+        cold = f" ({money(wake_cost, estimated=True)} if its cache is cold)" if wake_cost else ""
         notes.append(f"The parent, {parent.name}, will wake for one request{cold}.")
     return list(dict.fromkeys(notes))

@@ -20,7 +20,9 @@ class Stage:
     def __init__(self, folder: Path, clock: Clock = units.now) -> None:
         places = Places.under(folder)
         # A short warning keeps the story in order: the miss first, then the cache that is about to go cold.
-        alerts = Alerts(notify=False, bell=False, summary_percent=0, expiry_warning=Span(8 * SECOND))
+        alerts = Alerts(
+            notify=False, bell=False, summary_percent=0, rate_usd_per_hour=0, expiry_warning=Span(8 * SECOND)
+        )
         config = Config(alerts=alerts, receiver=Receiver(grpc_port=0, http_port=0))
         setup.apply(places, setup.plan_setup(places, config.receiver, {}))
         self._clock = clock

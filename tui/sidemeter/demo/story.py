@@ -64,7 +64,7 @@ class Story:
             client.register()
             self.clients.append(client)
             ids = {role.task: f"a{self._random.getrandbits(64):016x}" for role in roles}
-            self._add(self._lead(client))
+            self._add(self._lead(client, self._at(-540 - len(self.clients))))
             for role in roles:
                 cache = [0]  # shared by the agent's work and its summaries
                 self._add(self._work(client, ids[role.task], ids.get(role.parent, ""), role, cache))
@@ -102,8 +102,8 @@ class Story:
     def _add(self, script: Script) -> None:
         heapq.heappush(self._due, (next(script), len(self._due), script))
 
-    def _lead(self, client: Client) -> Script:
-        yield (at := self._at(-540))
+    def _lead(self, client: Client, at: int) -> Script:
+        yield at
         memory = "- a note\n" * 200 + "\n> WARNING: MEMORY.md is 260 lines (limit: 200). Only part of it was loaded"
         files = [
             {"path": "/home/dev/shop/CLAUDE.md", "content": "A rule that is read with every request.\n" * 340},

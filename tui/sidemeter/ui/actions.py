@@ -31,7 +31,7 @@ ACTIONS = (
     Action("filter", "/", "filter", "Filter by name, project, model or state", "filter"),
     Action("pause", "p", "pause", "Pause the screen; collecting goes on", "pause"),
     Action("range", "r", "range", "Change the time range", "range"),
-    Action("pane", "tab", "pane", "Show the next pane, where not all fit"),
+    Action("pane", "tab", "pane", "Give the room to the next pane"),
     Action("jump", "g", "jump", "Go to the session's tmux pane"),
     *(Action(view, str(n), f"view('{view}')", f"Show the {view.capitalize()} view") for n, view in enumerate(VIEWS, 1)),
     Action("up", "up,k", "move(-1)", "Move up"),

@@ -6,18 +6,18 @@ from sidemeter.ledger.tally import total
 from sidemeter.reports.cells import cost_text, hit_rate, short_model
 from sidemeter.ui.canvas import Frame, Hotspot
 from sidemeter.ui.tree import Item, Tree
-from sidemeter.units import MINUTE, SECOND, amount, money, span, tokens
+from sidemeter.units import DOLLAR, MINUTE, SECOND, amount, money, short_money, span, tokens
 
 _COLUMNS = {
     "name": Column("AGENT", left=True, least=24),
     "idle": Column("STATE", left=True, width=10),
     "cost": Column("COST $", width=7),
-    "rate": Column("$/H", drop=3, width=6),
+    "rate": Column("$/H", drop=3, width=5),
     "cache": Column("CACHE", drop=1, width=5),
-    "context": Column("CTX", drop=6, width=4),
-    "warm": Column("COLD IN", drop=4, width=7),
-    "wake": Column("WAKE $", drop=5, width=6),
-    "summaries": Column("SUMMARIES", drop=7, width=9),
+    "context": Column("CTX", drop=5, width=4),
+    "warm": Column("COLD IN", drop=6, width=7),
+    "wake": Column("WAKE $", drop=7, width=6),
+    "summaries": Column("SUMMARIES", drop=4, width=9),
     "pulse": Column("10 MIN", left=True, drop=8, width=10),
     "model": Column("MODEL", left=True, drop=9, width=10),
     "label": Column("DOING", left=True, drop=10, least=16),
@@ -59,7 +59,14 @@ def agent_table(tree: Tree, now: int, width: int, height: int) -> Frame:
         cells = _cells(tree.items[index], now, top) | {"name": names[index]}
         hotspots.append(Hotspot(len(lines), f"app.pick({index})"))
         gutter = "▌" if index == tree.cursor else " "
-        lines.append([(gutter, "accent"), *table_row(columns, widths, [cells.get(name, []) for name in _COLUMNS])])
+        line = table_row(columns, widths, [cells.get(name, []) for name in _COLUMNS])
+        item = tree.items[index]
+        if item.row.is_idle and item.shape == "thread" and list(_COLUMNS).index("wake") not in widths:
+            # What matters about an idle agent is its cache, so that takes the place of its rates.
+            start = table_row(columns, dict(list(widths.items())[:3]), [cells[name] for name in list(_COLUMNS)[:3]])
+            if 0 < len(warning := _warmth(item.row, now)) <= width - 3 - width_of(start):
+                line = [*start, (f"  {warning}", "warn")]
+        lines.append([(gutter, "accent"), *line])
     return Frame(lines, tree.cursor - shown.start + 1, hotspots)
 
 
@@ -87,7 +94,11 @@ def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
     cells = {
         "idle": _state(row, now),
         "cost": styled(cost_text(spent), "strong" if whole else "text" if alive else "dim"),
-        "rate": [] if not alive else styled("–", "dim") if rate is None else styled(amount(rate)),
+        "rate": []
+        if not alive
+        else styled("–", "dim")
+        if rate is None
+        else styled(short_money(rate)[1:] if rate >= 100 * DOLLAR else amount(rate)),
         "cache": hit_rate(recent) if recent.requests else [],
         "pulse": styled(columns_chart(pulse, max(pulse) if whole else top)[0], "accent"),
     }
@@ -100,7 +111,7 @@ def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
     if row.cache and row.alive:
         at_risk: Role = "warn" if row.is_idle else "dim"
         left = row.cache.expires - now
-        cells["warm"] = styled(countdown(left), at_risk) if left > 0 else styled("cold", at_risk)
+        cells["warm"] = styled(_countdown(left), at_risk) if left > 0 else styled("cold", at_risk)
         cells["wake"] = styled("" if row.cache.wake_cost is None else f"~{amount(row.cache.wake_cost)}", at_risk)
     return cells | {
         "summaries": styled(_summaries(row.cadence), "summary"),
@@ -125,11 +136,18 @@ def _state(row: Row, now: int) -> Line:
 def _summaries(cadence: Cadence) -> str:
     if cadence.mode == "off":
         return "off"
-    return f"{cadence.count} × {span(cadence.interval)}" if cadence.interval else str(cadence.count or "")
+    return f"{cadence.calls} × {span(cadence.interval)}" if cadence.interval else str(cadence.calls or "")
 
 
-def countdown(left: int) -> str:
+def _countdown(left: int) -> str:
     return f"{left // MINUTE}:{left // SECOND % 60:02}"
+
+
+def _warmth(row: Row, now: int) -> str:
+    if not (cache := row.cache):
+        return ""
+    wake = "" if cache.wake_cost is None else f" · {money(cache.wake_cost, estimated=True)} to wake"
+    return (f"cold in {_countdown(cache.expires - now)}" if cache.expires > now else "cache cold") + wake
 
 
 def detail_line(item: Item, now: int, width: int) -> Line:
@@ -141,9 +159,7 @@ def detail_line(item: Item, now: int, width: int) -> Line:
     if row.stop and row.stop.step == "failed" and row.alive:
         pieces.append(styled(f"not stopped: {row.stop.reason}", "bad"))
     if cache and row.alive:
-        warmth = f"cold in {countdown(cache.expires - now)}" if cache.expires > now else "cache cold"
-        wake = "" if cache.wake_cost is None else f" · {money(cache.wake_cost, estimated=True)} to wake"
-        pieces.append(styled(warmth + wake, "warn" if row.is_idle else "dim"))
+        pieces.append(styled(_warmth(row, now), "warn" if row.is_idle else "dim"))
     if row.alive and row.condition != "working" and (row.detail or row.condition == "parked"):
         pieces.append(styled(f"on {row.detail or 'its own background work'}", "dim"))
     facts = (f"{tokens(cache.context)} context" if cache else "", short_model(row.model), row.label, row.key)

@@ -211,6 +211,8 @@ class SidemeterApp(App[None], inherit_bindings=False):
     def _filter(self, text: str) -> None:
         self.dashboard.tree.filter = text
         self._rearrange()
+        self.dashboard.tree.select_match()
+        self.canvas.redraw()
 
     def action_pause(self) -> None:
         self.dashboard.paused = not self.dashboard.paused

@@ -95,23 +95,14 @@ class Dashboard:
         return _stacked([listing, Frame(lines, hotspots=[Hotspot(y, "app.pane") for y in range(len(lines))])])
 
     def _nothing(self, snapshot: Snapshot, width: int) -> list[Line]:
+        key = self.keymap.shown
         if self.tree.filter:
-            texts = [
-                f"Nothing matches “{self.tree.filter}”.",
-                f"Press {self.keymap.shown('back')} to clear the filter.",
-            ]
-        elif _needs_setup(snapshot):
-            texts = [
-                "No Claude Code session is running.",
-                "Start `claude` in another terminal, and its agents appear here.",
-                f"Press {self.keymap.shown('setup')} first to connect it, which adds summaries, exact costs and stopping.",
-                "Or quit and try `sidemeter demo`.",
-            ]
+            texts = [f"Nothing matches “{self.tree.filter}”.", f"Press {key('back')} to clear the filter."]
         else:
-            texts = [
-                "No Claude Code session is running.",
-                "Start `claude` in another terminal, and its agents appear here.",
-            ]
+            texts = ["No Claude Code session is running.", "Start `claude` in another terminal, and it appears here."]
+            if _needs_setup(snapshot):
+                texts.append(f"Press {key('setup')} first to connect it, for summaries, exact costs and stopping.")
+                texts.append("Or quit, and try `sidemeter demo`.")
         return [
             line for n, text in enumerate(texts) for line in wrapped(text, width - 1, "text" if n else "strong", " ")
         ]

@@ -71,7 +71,8 @@ def _time_axis(period: Period, width: int) -> Line:
 
 def cost_pane(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     period, inner, rows = snapshot.period, width - 4, height - 2
-    note = styled(f"{cost_text(period.total, sign=True)} in {span(period.until - period.since)}", "strong")
+    length = f" in {span(period.until - period.since)}" if width > 26 else ""
+    note: Line = [(cost_text(period.total, sign=True), "strong"), (length, "dim")]
     if not any(period.total):
         return boxed("Cost", note, wrapped("No requests in this range.", inner, "dim"), width, height)
     sources = _ranked({KIND_NAMES[kind]: tally for kind, tally in period.by_kind.items()})
@@ -117,9 +118,8 @@ def cache_pane(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     spent = period.total
     note: Line = [(percent(spent.hit_rate), "strong")]
     if spent.misses:
-        note.append(
-            (f" ▲{plural(spent.misses, 'miss') if width > 36 else spent.misses} +{money(spent.miss_cost)}", "bad")
-        )
+        count = plural(spent.misses, "miss") if width > 40 else spent.misses
+        note.append((f" ▲{count}{f' +{money(spent.miss_cost)}' * (width > 30)}", "bad"))
     if not spent.prompt:
         return boxed("Cache", [], wrapped("No requests in this range.", inner, "dim"), width, height)
     resampled = _resampled(period, max(1, inner - _SCALE_WIDTH))
@@ -155,13 +155,11 @@ def _spike_labels(spikes: list[int], columns: list[Tally]) -> Line:
 def cadence_pane(snapshot: Snapshot, width: int, height: int, selected: str = "") -> list[Line]:
     inner, spent = width - 4, snapshot.period.total
     note = styled(f"{percent(spent.summary_share)} of spend", "summary") if spent.summaries else []
-    lanes = [row for row in snapshot.rows() if row.cadence.mode or row.cadence.skipped]
-    lanes = [row for row in lanes if row.alive or row.recent.requests]
+    lanes = _lanes(snapshot)
     if not lanes:
         heard = any(source.state == "live" for source in snapshot.health if source.name in ("otlp", "debug log"))
         why = "No summaries in the last 10 minutes." if heard else "Summaries show here with telemetry or a debug log."
         return boxed("Summaries", note, wrapped(why, inner, "dim"), width, height)
-    lanes.sort(key=lambda row: (not row.alive, row.started, row.key))
     room = max(1, height - 3)
     first = max(0, next((n for n, row in enumerate(lanes) if row.key == selected), 0) - room + 1)
     name_width = min(max(9, inner // 4), max(width_of(styled(row.name)) for row in lanes))
@@ -178,6 +176,12 @@ def cadence_pane(snapshot: Snapshot, width: int, height: int, selected: str = ""
     return boxed(
         "Summaries", note, [table_row(_CADENCE_COLUMNS, widths, row) for row in (titles, *rows)], width, height
     )
+
+
+def _lanes(snapshot: Snapshot) -> list[Row]:
+    summarised = (row for row in snapshot.rows() if row.cadence.mode or row.cadence.skipped)
+    current = [row for row in summarised if row.alive or row.recent.requests]
+    return sorted(current, key=lambda row: (not row.alive, row.started, row.key))
 
 
 def _cadence_cells(row: Row, lane: Line) -> list[Line]:
@@ -212,27 +216,29 @@ def _lane(cadence: Cadence, now: int, window: int, width: int) -> Line:
 
 Pane = Callable[[Snapshot, int, int], list[Line]]
 LEAST_HEIGHT = 6
+_SIDE_BY_SIDE = 72
 
 
-def panes(snapshot: Snapshot, first: int, selected: str, width: int, height: int) -> list[Line]:
-    """As many panes as fit. Where not all do, `first` says which leads."""
+def panes(snapshot: Snapshot, turn: int, selected: str, width: int, height: int) -> list[Line]:
+    """All three where they fit. Each `turn` gives the room to the next one alone."""
     cadence = partial(cadence_pane, selected=selected)
-    lanes = sum(bool(row.cadence.mode) and (row.alive or bool(row.recent.requests)) for row in snapshot.rows())
-    rows: list[tuple[list[Pane], int]]
-    if width >= 72 and height >= 2 * LEAST_HEIGHT - 1:
-        lower = max(5, min(lanes + 3, height // 2))
-        rows = [([cost_pane, cache_pane], height - lower), ([cadence], lower)]
-    elif width >= 132:
-        rows = [([cost_pane, cache_pane, cadence], height)]
-    elif width >= 72:
-        rows = [([cadence] if first % 2 else [cost_pane, cache_pane], height)]
+    each: list[Pane] = [cache_pane, cadence, cost_pane]
+    all_fit = width >= _SIDE_BY_SIDE or height >= 3 * LEAST_HEIGHT
+    rows: list[tuple[list[tuple[Pane, int]], int]]
+    if all_fit and turn % 4:
+        rows = [([(each[turn % 4 - 1], width)], height)]
+    elif width < _SIDE_BY_SIDE:
+        count, first = min(3, height // LEAST_HEIGHT), 0 if all_fit else turn
+        rows = [([(each[(first + n) % 3], width)], (height + n) // count) for n in range(count)]
+    elif height >= 2 * LEAST_HEIGHT - 1:
+        lower = max(5, min(len(_lanes(snapshot)) + 3, height // 2))
+        upper: list[tuple[Pane, int]] = [(cost_pane, width // 2), (cache_pane, width - width // 2)]
+        rows = [(upper, height - lower), ([(cadence, width)], lower)]
     else:
-        stack: list[Pane] = [cache_pane, cadence, cost_pane]
-        count = min(3, height // LEAST_HEIGHT)
-        start = first if count < 3 else 0
-        rows = [([stack[(start + n) % 3]], (height + n) // count) for n in range(count)]
+        narrow = width * 2 // 7
+        rows = [([(cost_pane, narrow), (cache_pane, narrow), (cadence, width - 2 * narrow)], height)]
     lines: list[Line] = []
     for row, row_height in rows:
-        drawn = [pane(snapshot, (width + n) // len(row), row_height) for n, pane in enumerate(row)]
-        lines += [[each for piece in pieces for each in piece] for pieces in zip(*drawn, strict=True)]
+        drawn = [pane(snapshot, pane_width, row_height) for pane, pane_width in row]
+        lines += [[part for piece in pieces for part in piece] for pieces in zip(*drawn, strict=True)]
     return lines

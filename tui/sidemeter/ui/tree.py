@@ -63,6 +63,10 @@ class Tree:
         self.top = max(0, min(self.cursor, max(self.top, self.cursor - height + 1), len(self.items) - height))
         return range(self.top, min(len(self.items), self.top + height))
 
+    def select_match(self) -> None:
+        if self.filter:
+            self.cursor = next((n for n, item in enumerate(self.items) if self._matches(item.row)), 0)
+
     def sort_by(self, sort: str) -> None:
         self.sort = sort
         self._places.clear()
@@ -79,7 +83,7 @@ class Tree:
         order: dict[str, tuple[object, ...]] = {}
         for session in snapshot.sessions:
             main, name = session.main, _session_id(session)
-            order[name] = (0, key(main, session.total, session.rate), not session.alive, -main.last_request, name)
+            order[name] = (0, key(main, session.total, session.rate), not session.alive, -main.started, name)
             order |= {row.key: (1, key(row, row.own, row.rate), row.started, row.key) for row in session.rows}
             if session.alive or len(snapshot.sessions) == 1:
                 self._open.setdefault(name, True)
@@ -95,14 +99,14 @@ class Tree:
     def _items(self, session: Session, pinned: str, now: int) -> Iterator[Item]:
         main, name = session.main, _session_id(session)
         rows = sorted(session.rows, key=lambda row: (not row.is_agent, self._places[row.key]))
-        if self.filter and not self._matches(main):
-            if not (rows := [row for row in rows if self._matches(row)]):
-                return
+        whole = self._matches(main)
+        if not whole and not (rows := [row for row in rows if self._matches(row)]):
+            return
         is_open = bool(self.filter) or self._open.get(name, False)
         yield Item(name, "session", session, main, open=is_open)
         if not (is_open and rows):
             return
-        if not self.filter or self._matches(main):
+        if whole:
             yield Item(main.key, "thread", session, main, 1)
         done = tuple(
             row
@@ -120,8 +124,9 @@ class Tree:
                 yield Item(row.key, "thread", session, row, depth + 1, folded=done)
 
     def _matches(self, row: Row) -> bool:
-        text = f"{row.name} {row.project} {row.model} {row.condition} {'idle' * row.is_idle} {row.key}".casefold()
-        return all(word in text for word in self.filter.casefold().split())
+        text, states = f"{row.name} {row.project} {row.model}".casefold(), (row.condition, "idle" * row.is_idle)
+        words = self.filter.casefold().split()
+        return all(word in text or word in states or (len(word) > 3 and row.key.startswith(word)) for word in words)
 
 
 def _session_id(session: Session) -> str:

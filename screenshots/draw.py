@@ -1,0 +1,65 @@
+"""Redraws the screenshots from the demo, with a fixed clock.
+
+./uvw run python -m screenshots.draw            the ones kept here
+./uvw run python -m screenshots.draw FOLDER     every view and dialog, at three sizes, dark and light
+"""
+
+import asyncio
+import os
+import re
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.staging import Staged
+
+SCENES = {
+    "agents": (),
+    "requests": ("down", "down", "enter"),
+    "misses": ("2",),
+    "context": ("3",),
+    "advice": ("4",),
+    "history": ("5",),
+    "log": ("6",),
+    "stop": ("down", "down", "down", "x"),
+    "stop-idle": ("X",),
+    "help": ("?",),
+    "filter": ("/", *"order"),
+    "palette": ("ctrl+p",),
+    "connect": ("c",),
+}
+KEPT = {
+    ((120, 34), "midnight"): ("agents",),
+    ((44, 16), "midnight"): ("agents",),
+    ((80, 24), "midnight"): ("agents", "misses", "context", "advice", "history", "stop-idle"),
+    ((80, 24), "paper"): ("agents",),
+}
+EVERYTHING = {(size, theme): SCENES for size in ((44, 16), (80, 24), (200, 50)) for theme in ("midnight", "paper")}
+
+
+async def draw(folder, size, theme, scenes):
+    with tempfile.TemporaryDirectory() as scratch:
+        staged = Staged(Path(scratch))
+        app = staged.app
+        async with app.run_test(size=size) as pilot:
+            app.theme = theme
+            await staged.settle()
+            await staged.settle(6)
+            for scene in scenes:
+                await staged.press(pilot, *SCENES[scene])
+                await pilot.pause(0.3)
+                picture = app.export_screenshot(title="sidemeter")
+                # No web font: the picture must not make its viewer fetch anything.
+                picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)
+                (folder / f"{scene}-{size[0]}x{size[1]}-{theme}.svg").write_text(picture, "utf-8")
+                await pilot.press("escape", "escape", "home")
+
+
+if __name__ == "__main__":
+    os.environ["TZ"] = "UTC"
+    time.tzset()
+    target = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent
+    target.mkdir(exist_ok=True)
+    for (size, theme), scenes in (EVERYTHING if sys.argv[1:] else KEPT).items():
+        asyncio.run(draw(target, size, theme, scenes))
