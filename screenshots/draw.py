@@ -5,12 +5,15 @@
 """
 
 import asyncio
+import html
 import os
 import re
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+from rich.cells import cell_len
 
 from tests.staging import Staged
 
@@ -38,6 +41,17 @@ KEPT = {
 EVERYTHING = {(size, theme): SCENES for size in ((44, 16), (80, 24), (200, 50)) for theme in ("midnight", "paper")}
 
 
+def mended(picture):
+    """Drop the web font, so that viewing fetches nothing, and give wide characters the two cells that Rich denies."""
+
+    def widen(text):
+        content = html.unescape(text[3])
+        return f'textLength="{float(text[1]) * cell_len(content) / len(content):g}"{text[2]}{text[3]}<'
+
+    picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)
+    return re.sub(r'textLength="([\d.]+)"([^>]*>)([^<\n]+)<', widen, picture)
+
+
 async def draw(folder, size, theme, scenes):
     with tempfile.TemporaryDirectory() as scratch:
         staged = Staged(Path(scratch))
@@ -49,9 +63,7 @@ async def draw(folder, size, theme, scenes):
             for scene in scenes:
                 await staged.press(pilot, *SCENES[scene])
                 await pilot.pause(0.3)
-                picture = app.export_screenshot(title="sidemeter")
-                # No web font: the picture must not make its viewer fetch anything.
-                picture = re.sub(r"@font-face \{.*?\}", "", picture, flags=re.DOTALL)
+                picture = mended(app.export_screenshot(title="sidemeter"))
                 (folder / f"{scene}-{size[0]}x{size[1]}-{theme}.svg").write_text(picture, "utf-8")
                 await pilot.press("escape", "escape", "home")
 

@@ -13,7 +13,11 @@ Span = tuple[str, Role]
 Line = list[Span]
 Cell = str | Line
 
-_GAP = 2
+DOTS = " ⣀⣤⣶⣿"
+SPARKS = " ▁▂▃▄▅▆"
+"""Short of a full cell, so that rows do not run together."""
+
+_TIGHT = 50
 
 
 class Column(NamedTuple):
@@ -82,45 +86,52 @@ def wrapped(text: str, width: int, role: Role = "text", lead: str = "") -> list[
 
 def table(columns: Sequence[Column], rows: Iterable[Sequence[Cell]], width: int) -> list[Line]:
     """A heading and a line for each row, dropping columns rather than running past `width`."""
-    grid = [[styled(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    grid.insert(0, [styled(column.title, "dim") for column in columns])
-    wanted = [max(column.width, *(width_of(row[index]) for row in grid)) for index, column in enumerate(columns)]
-    widths = share_width(columns, wanted, width)
-    return [table_row(columns, widths, row) for row in grid]
+    cells_by_row = [[styled(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+    cells_by_row.insert(0, [styled(column.title, "dim") for column in columns])
+    wanted = [
+        max(column.width, *(width_of(row[index]) for row in cells_by_row)) for index, column in enumerate(columns)
+    ]
+    grid = Grid(columns, wanted, width)
+    return [grid.row(cells) for cells in cells_by_row]
 
 
-def share_width(columns: Sequence[Column], wanted: Sequence[int], width: int) -> dict[int, int]:
-    """The width of each column that stays, by its index."""
-    widths = {index: min(wanted[index], column.least or wanted[index]) for index, column in enumerate(columns)}
+class Grid:
+    """Shares a width among columns that each want so much."""
 
-    def spare() -> int:
-        return width - sum(widths.values()) - _GAP * (len(widths) - 1)
+    def __init__(self, columns: Sequence[Column], wanted: Sequence[int], width: int) -> None:
+        self._columns, self.gap = columns, 1 if width < _TIGHT else 2
+        self.widths = widths = {n: min(wanted[n], column.least or wanted[n]) for n, column in enumerate(columns)}
+        """Of each column that stays, by its index."""
 
-    for index in sorted(widths, key=lambda index: -columns[index].drop):
-        if spare() < 0 and columns[index].drop:
-            del widths[index]
-    for index in widths:
-        if columns[index].least:
-            widths[index] = max(1, min(wanted[index], widths[index] + spare()))
-    return widths
+        def spare() -> int:
+            return width - sum(widths.values()) - self.gap * (len(widths) - 1)
 
+        for index in sorted(widths, key=lambda index: -columns[index].drop):
+            if spare() < 0 and columns[index].drop:
+                del widths[index]
+        for index in widths:
+            if columns[index].least:
+                widths[index] = max(1, min(wanted[index], widths[index] + spare()))
 
-def table_row(columns: Sequence[Column], widths: dict[int, int], cells: Sequence[Line]) -> Line:
-    line: Line = []
-    for index, width in widths.items():
-        line += [(" " * _GAP, "text"), *fit(cells[index], width, columns[index].left)]
-    return line[1:]
+    def row(self, cells: Sequence[Line]) -> Line:
+        """As far as there are cells."""
+        line: Line = []
+        for index, width in self.widths.items():
+            if index < len(cells):
+                line += [(" " * self.gap, "text"), *fit(cells[index], width, self._columns[index].left)]
+        return line[1:]
 
 
 def bar(share: float, width: int) -> str:
-    """A horizontal bar to an eighth of a cell. Anything above zero shows."""
-    eighths = max(share > 0, round(min(1, share) * width * 8))
-    return "█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()
+    """A horizontal bar to half a cell. Anything above zero shows."""
+    halves = max(share > 0, round(min(1, share) * width * 2))
+    return "━" * (halves // 2) + "╸" * (halves % 2)
 
 
-def columns_chart(values: Sequence[float], top: float, height: int = 1) -> list[str]:
+def columns_chart(values: Sequence[float], top: float, height: int, steps: str = DOTS) -> list[str]:
     """Vertical bars, top line first. Anything above zero shows."""
-    levels = [max(1, round(value / top * height * 8)) if value > 0 and top > 0 else 0 for value in values]
+    most = len(steps) - 1
+    levels = [max(1, round(value / top * height * most)) if value > 0 and top > 0 else 0 for value in values]
     return [
-        "".join(" ▁▂▃▄▅▆▇█"[min(8, max(0, level - 8 * row))] for level in levels) for row in reversed(range(height))
+        "".join([steps[min(most, max(0, level - most * row))] for level in levels]) for row in reversed(range(height))
     ]

@@ -38,6 +38,7 @@ def advice_lines(found: list[Advice], period: str, width: int) -> list[Line]:
         return wrapped(f"Nothing worth changing {period}.", width, "good")
     lines = wrapped(f"What each change alone would have saved {period}", width, "title")
     for each in found:
+        lines.append([])
         lines += wrapped(f"{money(each.saving, estimated=True)} {each.title}", width, "strong")
         lines += wrapped(each.setting, width, "accent", lead="  ")
         lines += wrapped(each.side_effect, width, "dim", lead="  ")

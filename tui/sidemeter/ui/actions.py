@@ -74,7 +74,8 @@ class Keymap:
         }
 
     def bindings(self) -> list[Binding]:
-        return [Binding(key, action.call, show=False) for action in ACTIONS for key in self.keys[action.name]]
+        written = (Binding(key, action.call) for action in ACTIONS for key in self.keys[action.name])
+        return list(Binding.make_bindings(written))  # which gives punctuation the names that key events use
 
     def shown(self, name: str, every: bool = False) -> str:
         keys = self.keys[name] if every else self.keys[name][:1]

@@ -1,17 +1,19 @@
 """The agent tree as lines."""
 
-from sidemeter.layout import Column, Line, Role, columns_chart, joined, share_width, styled, table_row, width_of
+from collections.abc import Sequence
+
+from sidemeter.layout import SPARKS, Column, Grid, Line, Role, columns_chart, joined, styled, width_of
 from sidemeter.ledger.snapshot import Cadence, Row
 from sidemeter.ledger.tally import total
 from sidemeter.reports.cells import cost_text, hit_rate, short_model
 from sidemeter.ui.canvas import Frame, Hotspot
-from sidemeter.ui.tree import Item, Tree
+from sidemeter.ui.tree import SORTS, Item, Tree
 from sidemeter.units import DOLLAR, MINUTE, SECOND, amount, money, short_money, span, tokens
 
 _COLUMNS = {
     "name": Column("AGENT", left=True, least=24),
     "idle": Column("STATE", left=True, width=10),
-    "cost": Column("COST $", width=7),
+    "cost": Column("COST $", width=6),
     "rate": Column("$/H", drop=3, width=5),
     "cache": Column("CACHE", drop=1, width=5),
     "context": Column("CTX", drop=5, width=4),
@@ -20,10 +22,10 @@ _COLUMNS = {
     "summaries": Column("SUMMARIES", drop=4, width=9),
     "pulse": Column("10 MIN", left=True, drop=8, width=10),
     "model": Column("MODEL", left=True, drop=9, width=10),
-    "label": Column("DOING", left=True, drop=10, least=16),
+    "label": Column("DOING", left=True, drop=10, least=16, width=60),
 }
 _NARROW = 56
-_SORTABLE = ("name", "idle", "cost", "rate", "cache")
+_NAMES = list(_COLUMNS)
 _WORDS: dict[str, tuple[str, Role]] = {
     "working": ("working", "good"),
     "waiting": ("waiting", "text"),
@@ -36,38 +38,41 @@ _WORDS: dict[str, tuple[str, Role]] = {
 
 
 def agent_table(tree: Tree, now: int, width: int, height: int) -> Frame:
-    shown = tree.visible(height - 1)
-    columns = list(_COLUMNS.values())
-    names = [_name(item) for item in tree.items]
-    wanted = [max(24, *map(width_of, names)), *(column.width for column in columns[1:-1]), 60]
-    wanted[2] = max(wanted[2], *(len(cost_text(item.session.total)) for item in tree.items if item.shape == "session"))
-    if width < _NARROW:
-        columns[0] = columns[0]._replace(least=12)
-    widths = share_width(columns, wanted, width - 1)
-
-    titles = [styled(c.title, "title" if name == tree.sort else "dim") for name, c in _COLUMNS.items()]
+    shown, grid = tree.visible(height - 1), _grid(tree.items, width - 1)
+    titles = [styled(column.title, "title" if name == tree.sort else "dim") for name, column in _COLUMNS.items()]
     if len(shown) < len(tree.items):
         titles[0] = [*titles[0], (f" {shown.start + 1}-{shown.stop}/{len(tree.items)}", "dim")]
-    lines: list[Line] = [[(" ", "text"), *table_row(columns, widths, titles)]]
+    lines: list[Line] = [[(" ", "text"), *grid.row(titles)]]
     hotspots, x = [], 1
-    for index, column_width in widths.items():
-        if (name := list(_COLUMNS)[index]) in _SORTABLE:
-            hotspots.append(Hotspot(0, f"app.sort('{name}')", x, x + column_width))
-        x += column_width + 2
-    top = max((cost for item in tree.items if item.shape == "thread" for cost in item.row.pulse), default=0)
+    for index, column_width in grid.widths.items():
+        if _NAMES[index] in SORTS:
+            hotspots.append(Hotspot(0, f"app.sort('{_NAMES[index]}')", x, x + column_width))
+        x += column_width + grid.gap
+    top = max((max(item.row.pulse) for item in tree.items if item.shape == "thread"), default=0)
     for index in shown:
-        cells = _cells(tree.items[index], now, top) | {"name": names[index]}
         hotspots.append(Hotspot(len(lines), f"app.pick({index})"))
         gutter = "▌" if index == tree.cursor else " "
-        line = table_row(columns, widths, [cells.get(name, []) for name in _COLUMNS])
-        item = tree.items[index]
-        if item.row.is_idle and item.shape == "thread" and list(_COLUMNS).index("wake") not in widths:
-            # What matters about an idle agent is its cache, so that takes the place of its rates.
-            start = table_row(columns, dict(list(widths.items())[:3]), [cells[name] for name in list(_COLUMNS)[:3]])
-            if 0 < len(warning := _warmth(item.row, now)) <= width - 3 - width_of(start):
-                line = [*start, (f"  {warning}", "warn")]
-        lines.append([(gutter, "accent"), *line])
+        lines.append([(gutter, "accent"), *_line(tree.items[index], grid, now, top, width - 1)])
     return Frame(lines, tree.cursor - shown.start + 1, hotspots)
+
+
+def _grid(items: Sequence[Item], width: int) -> Grid:
+    wanted = {name: column.width for name, column in _COLUMNS.items()}
+    wanted["name"] = max(24, *(width_of(_name(item)) for item in items))
+    wanted["cost"] = max(wanted["cost"], *(len(cost_text(i.session.total)) for i in items if i.shape == "session"))
+    columns = _COLUMNS | {"name": _COLUMNS["name"]._replace(least=12)} if width < _NARROW else _COLUMNS
+    return Grid(list(columns.values()), list(wanted.values()), width)
+
+
+def _line(item: Item, grid: Grid, now: int, top: int, width: int) -> Line:
+    by_name = _cells(item, now, top) | {"name": _name(item)}
+    cells = [by_name.get(name, []) for name in _NAMES]
+    if item.row.is_idle and item.shape == "thread" and _NAMES.index("wake") not in grid.widths:
+        # What matters about an idle agent is its cache, so that takes the place of its rates.
+        start = grid.row(cells[:3])
+        if 0 < len(warning := _warmth(item.row, now)) <= width - 2 - width_of(start):
+            return [*start, (f"  {warning}", "warn")]
+    return grid.row(cells)
 
 
 def _name(item: Item) -> Line:
@@ -100,7 +105,7 @@ def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
         if rate is None
         else styled(short_money(rate)[1:] if rate >= 100 * DOLLAR else amount(rate)),
         "cache": hit_rate(recent) if recent.requests else [],
-        "pulse": styled(columns_chart(pulse, max(pulse) if whole else top)[0], "accent"),
+        "pulse": styled(columns_chart(pulse, max(pulse) if whole else top, 1, SPARKS)[0], "accent"),
     }
     if whole and (running := sum(each.is_agent and each.alive for each in session.rows)):
         cells["idle"] = styled(f"{running} running")

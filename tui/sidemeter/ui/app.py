@@ -224,7 +224,7 @@ class SidemeterApp(App[None], inherit_bindings=False):
         self.monitor.refresh()
 
     def action_pane(self) -> None:
-        self.dashboard.first_pane += 1
+        self.dashboard.pane_turn += 1
         self.canvas.redraw()
 
     def action_next_theme(self) -> None:

@@ -52,7 +52,7 @@ def _spread(pieces: Sequence[Line], width: int) -> Line:
     return [(" ", "text"), *joined(pieces, width - 1, "  " if width < 90 else "   ")]
 
 
-def banner(snapshot: Snapshot, notice: Line) -> Line:
+def banner(snapshot: Snapshot, notice: Line, width: int) -> Line:
     """The one most urgent thing. A fault outranks all but the newest alert."""
     now = snapshot.now
     news = [(alert.at, alert.message) for alert in snapshot.alerts[:1]]
@@ -60,7 +60,8 @@ def banner(snapshot: Snapshot, notice: Line) -> Line:
         if found := snapshot.find(entry.request.thread):
             news.append((entry.request.at, miss_message(entry, found[1].name)))
     at, message = max(news, default=(0, ""))
-    latest: Line = [(" ▲ ", "bad"), (clock_time(at, now), "dim"), (f" {message}", "bad")] if at else []
+    when = f"{clock_time(at, now)} " if at and (width >= 60 or now - at > MINUTE) else ""
+    latest: Line = [(" ▲ ", "bad"), (when, "dim"), (message, "bad")]
     if notice:
         return [(" ", "text"), *notice]
     if now - at < _ALERT_LEADS_FOR:

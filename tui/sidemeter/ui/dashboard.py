@@ -27,7 +27,7 @@ class Dashboard:
         self.view = "agents"
         self.page: list[Line] = []
         self.scrolled = 0
-        self.first_pane = 0
+        self.pane_turn = 0
         self.paused = False
         self.notice: Line = []
 
@@ -45,7 +45,7 @@ class Dashboard:
         snapshot = self.snapshot
         if snapshot is None:
             return Frame([[], self.notice or styled(" Starting…", "dim")])
-        top = [*bars.header(snapshot, width), bars.banner(snapshot, self.notice)]
+        top = [*bars.header(snapshot, width), bars.banner(snapshot, self.notice, width)]
         bottom = [bars.footer(snapshot, self._hints(snapshot), self.keymap, width)]
         changed = self.view != "agents" or self.paused or self.tree.filter
         if height >= _ROOMY or changed:
@@ -76,22 +76,25 @@ class Dashboard:
 
     def _agents(self, snapshot: Snapshot, width: int, room: int) -> Frame:
         tree = self.tree
-        least = 0 if room < LEAST_HEIGHT + 5 else min(14, max(LEAST_HEIGHT, room // 3))
+        wanted = len(tree.items) + 2
+        least = min(14, max(LEAST_HEIGHT + (room > 16), room // 3))
+        if room < 2 * LEAST_HEIGHT or (room < 16 and wanted > room - least and not self.pane_turn % 4):
+            least = 0  # in a small pane the agents come first, and Tab brings the graphs
         if tree.selected is None:
             listing = Frame([[], *self._nothing(snapshot, width), []][:room])
             if not any(snapshot.period.total):
                 return listing
             height = min(len(listing.lines), room - least)
         else:
-            wanted = -(-(len(tree.items) + 2) // _TABLE_STEP) * _TABLE_STEP
-            height = min(wanted, room - least)
+            step = _TABLE_STEP if room > 24 else 1
+            height = min(-(-wanted // step) * step, room - least) if least else room
             table = agent_table(tree, snapshot.now, width, height - (height > 3))
             blank = Frame([[]] * (height - 1 - len(table.lines)))
             listing = _stacked([table, blank, Frame([detail_line(tree.selected, snapshot.now, width)])])
         listing = listing._replace(lines=listing.lines[:height])
         if not least:
             return listing
-        lines = panes(snapshot, self.first_pane, tree.selected.row.key if tree.selected else "", width, room - height)
+        lines = panes(snapshot, self.pane_turn, tree.selected.row.key if tree.selected else "", width, room - height)
         return _stacked([listing, Frame(lines, hotspots=[Hotspot(y, "app.pane") for y in range(len(lines))])])
 
     def _nothing(self, snapshot: Snapshot, width: int) -> list[Line]:

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from sidemeter.layout import (
     Column,
+    Grid,
     Line,
     Role,
     bar,
@@ -13,9 +14,7 @@ from sidemeter.layout import (
     ends,
     fit,
     joined,
-    share_width,
     styled,
-    table_row,
     width_of,
     wrapped,
 )
@@ -163,19 +162,18 @@ def cadence_pane(snapshot: Snapshot, width: int, height: int, selected: str = ""
     room = max(1, height - 3)
     first = max(0, next((n for n, row in enumerate(lanes) if row.key == selected), 0) - room + 1)
     name_width = min(max(9, inner // 4), max(width_of(styled(row.name)) for row in lanes))
-    widths = share_width(_CADENCE_COLUMNS, [name_width, inner, *(c.width for c in _CADENCE_COLUMNS[2:])], inner)
+    grid = Grid(_CADENCE_COLUMNS, [name_width, inner, *(c.width for c in _CADENCE_COLUMNS[2:])], inner)
     # Ticks 30 s apart need a cell each.
-    window = min(10, max(1, widths[1] // 4)) * MINUTE
+    window = min(10, max(1, grid.widths[1] // 4)) * MINUTE
     titles = [styled(column.title, "dim") for column in _CADENCE_COLUMNS]
-    titles[1] = ends(styled(f"-{span(window)}", "dim"), styled("now", "dim"), widths[1])
+    titles[1] = ends(styled(f"-{span(window)}", "dim"), styled("now", "dim"), grid.widths[1])
     if len(lanes) > room:
         note = [*note, (f" {first + 1}-{first + room}/{len(lanes)}", "dim")]
     rows = [
-        _cadence_cells(row, _lane(row.cadence, snapshot.now, window, widths[1])) for row in lanes[first : first + room]
+        _cadence_cells(row, _lane(row.cadence, snapshot.now, window, grid.widths[1]))
+        for row in lanes[first : first + room]
     ]
-    return boxed(
-        "Summaries", note, [table_row(_CADENCE_COLUMNS, widths, row) for row in (titles, *rows)], width, height
-    )
+    return boxed("Summaries", note, [grid.row(row) for row in (titles, *rows)], width, height)
 
 
 def _lanes(snapshot: Snapshot) -> list[Row]:
@@ -215,7 +213,8 @@ def _lane(cadence: Cadence, now: int, window: int, width: int) -> Line:
 
 
 Pane = Callable[[Snapshot, int, int], list[Line]]
-LEAST_HEIGHT = 6
+LEAST_HEIGHT = 5
+_GOOD_HEIGHT = 6
 _SIDE_BY_SIDE = 72
 
 
@@ -223,15 +222,15 @@ def panes(snapshot: Snapshot, turn: int, selected: str, width: int, height: int)
     """All three where they fit. Each `turn` gives the room to the next one alone."""
     cadence = partial(cadence_pane, selected=selected)
     each: list[Pane] = [cache_pane, cadence, cost_pane]
-    all_fit = width >= _SIDE_BY_SIDE or height >= 3 * LEAST_HEIGHT
+    all_fit = width >= _SIDE_BY_SIDE or height >= 3 * _GOOD_HEIGHT
     rows: list[tuple[list[tuple[Pane, int]], int]]
     if all_fit and turn % 4:
         rows = [([(each[turn % 4 - 1], width)], height)]
     elif width < _SIDE_BY_SIDE:
-        count, first = min(3, height // LEAST_HEIGHT), 0 if all_fit else turn
+        count, first = max(1, min(3, height // _GOOD_HEIGHT)), 0 if all_fit else turn
         rows = [([(each[(first + n) % 3], width)], (height + n) // count) for n in range(count)]
-    elif height >= 2 * LEAST_HEIGHT - 1:
-        lower = max(5, min(len(_lanes(snapshot)) + 3, height // 2))
+    elif height >= _GOOD_HEIGHT + LEAST_HEIGHT:
+        lower = max(LEAST_HEIGHT, min(len(_lanes(snapshot)) + 3, height // 2))
         upper: list[tuple[Pane, int]] = [(cost_pane, width // 2), (cache_pane, width - width // 2)]
         rows = [(upper, height - lower), ([(cadence, width)], lower)]
     else:
