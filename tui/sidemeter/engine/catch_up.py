@@ -26,7 +26,7 @@ from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from sidemeter.store.writer import Writer
 
-_JOB_BYTES = 16 * 2**20
+_JOB_BYTES = 32 * 2**20
 _MOST_WORKERS = 4
 _BULK_CACHE_KIB = 48 * 1024
 
@@ -101,7 +101,7 @@ def _in_parallel(jobs: Sequence[_Job], writer: Writer) -> Iterator[_Result]:
     workers = min(_MOST_WORKERS, os.cpu_count() or 1)
     decode = msgpack.Decoder(_Result).decode
     with ProcessPoolExecutor(workers, initializer=_serve_parent) as pool:
-        ahead = 6 * workers  # enough to keep them busy, and a bound on memory
+        ahead = 3 * workers  # enough to keep them busy, and a bound on memory
         pending = deque(pool.submit(_read_packed, job) for job in jobs[:ahead])
         writer.prices_for()
         for job in jobs[ahead:]:
@@ -123,6 +123,8 @@ def _serve_parent() -> None:
         os._exit(0)
 
     gc.disable()
+    if hasattr(os, "nice"):
+        os.nice(5)  # the parent's writing is the longest path
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     process = multiprocessing.parent_process()
     parent = os.getppid() if process is None or multiprocessing.get_start_method() == "forkserver" else process.pid

@@ -1,6 +1,7 @@
 """Opening the store, its format, and turning SQLite's failures into messages."""
 
 import sqlite3
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,10 +22,12 @@ _SUMS = f"""(
     PRIMARY KEY ({", ".join(Bucket._fields)})
 ) WITHOUT ROWID"""
 
-# Each `body` is a struct as JSON. The other columns repeat only what is searched for.
+# Each `body` is a struct: MessagePack for requests, JSON elsewhere. The other columns repeat only what is searched
+# for. A request's two ids are kept as checksums, which makes their indexes a quarter of the size; a look-up that
+# finds a stranger as well does no harm.
 _SCHEMA = f"""
 CREATE TABLE requests (
-    id INTEGER PRIMARY KEY, local_key TEXT, request_id TEXT, thread TEXT, at INTEGER, flags INTEGER, body BLOB
+    id INTEGER PRIMARY KEY, local_key INTEGER, request_id INTEGER, thread TEXT, at INTEGER, flags INTEGER, body BLOB
 );
 CREATE INDEX requests_by_local_key ON requests (local_key) WHERE local_key IS NOT NULL;
 CREATE INDEX requests_by_request_id ON requests (request_id) WHERE request_id IS NOT NULL;
@@ -66,6 +69,10 @@ _EXPLANATIONS = {
     sqlite3.SQLITE_CORRUPT: "it is corrupt; move it aside, and sidemeter reads the transcripts again",
     sqlite3.SQLITE_NOTADB: "it is corrupt or not a database; move it aside, and sidemeter reads the transcripts again",
 }
+
+
+def checksum(key: str) -> int:
+    return zlib.crc32(key.encode())
 
 
 class Database:

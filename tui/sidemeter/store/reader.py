@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypeVar
 
-from msgspec import json
+from msgspec import json, msgpack
 
 from sidemeter.events import UNATTRIBUTED, Limit, Mark, Position, SessionTotal
 from sidemeter.ledger.cache import WORK
@@ -12,7 +12,7 @@ from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.tally import SLOT, Bucket, Tally, negated, tallies
 from sidemeter.ledger.threads import Thread
-from sidemeter.store.database import EVERYONE, MISSED, Database
+from sidemeter.store.database import EVERYONE, MISSED, Database, checksum
 from sidemeter.units import FOREVER
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ M = TypeVar("M", bound=Mark)
 Sums = list[tuple[Bucket, Tally]]
 Table = Literal["totals", "pulses"]
 
-_decode_entry = json.Decoder(Entry).decode
+_decode_entry = msgpack.Decoder(Entry).decode
 _decode_thread = json.Decoder(Thread).decode
 _SUMMED = ", ".join(f"sum({name})" for name in Tally._fields)
 _AMONG = "IN (SELECT value FROM json_each(?))"
@@ -45,7 +45,7 @@ class Reader:
 
     def entries_with(self, column: Literal["local_key", "request_id"], keys: Iterable[str]) -> dict[int, Entry]:
         query = f"SELECT requests.id, body FROM json_each(?) CROSS JOIN requests ON {column} = value"
-        return self._entries(query, _as_list(keys))
+        return self._entries(query, _as_list(sorted(set(map(checksum, keys)))))
 
     def entries_flagged(self, flag: int, since: int, until: int) -> dict[int, Entry]:
         values = ", ".join(str(flags) for flags in range(8) if flags & flag)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from msgspec import json
+from msgspec import json, msgpack
 
 from sidemeter.events import UNATTRIBUTED, UNITEMISED, Request
 from sidemeter.ledger import unitemised
@@ -12,13 +12,13 @@ from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.requests import TWIN_WINDOW, Entry, reconcile
 from sidemeter.ledger.tally import PULSE, SLOT, Bucket, Tally, grouped, negated, tallies
 from sidemeter.ledger.threads import Thread
-from sidemeter.store.database import EVERYONE, MISSED, ONLY_LOCAL_WITHOUT_ID, ONLY_REPORTED
+from sidemeter.store.database import EVERYONE, MISSED, ONLY_LOCAL_WITHOUT_ID, ONLY_REPORTED, checksum
 from sidemeter.store.reader import Reader, Sums, Table, in_order
 from sidemeter.units import FOREVER, HOUR
 
 PULSES_KEPT = 2 * HOUR
 
-_encode = json.Encoder().encode
+_pack = msgpack.Encoder().encode
 _ADD = f"""VALUES ({", ".join("?" * (len(Bucket._fields) + len(Tally._fields)))})
     ON CONFLICT DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in Tally._fields)}"""
 _IS_EMPTY = " AND ".join([*(f"{name} = ?" for name in Bucket._fields), *(f"{name} = 0" for name in Tally._fields)])
@@ -55,7 +55,7 @@ class Settlement:
         revision = self._reader.revision() + 1
         self._sql.executemany(
             "REPLACE INTO threads VALUES (?, ?, ?, ?, ?, ?)",
-            [(t.key, t.session, t.first_at, t.last_at, revision, _encode(t)) for t in self._threads.values()],
+            [(t.key, t.session, t.first_at, t.last_at, revision, json.encode(t)) for t in self._threads.values()],
         )
 
     def _related(self, sightings: Sequence[Request]) -> dict[int, Entry]:
@@ -159,10 +159,11 @@ def _windows(times: Iterable[int]) -> list[tuple[int, int]]:
     return windows
 
 
-def _row(entry: Entry) -> tuple[str | None, str | None, str, int, int, bytes]:
+def _row(entry: Entry) -> tuple[int | None, int | None, str, int, int, bytes]:
     request, flags = entry.request, MISSED if entry.miss else 0
+    key, body = checksum(request.key), _pack(entry)
     if request.source == "otlp":
-        return None, request.key, request.thread, request.at, flags | ONLY_REPORTED, _encode(entry)
+        return None, key, request.thread, request.at, flags | ONLY_REPORTED, body
     if not request.request_id:
-        flags |= ONLY_LOCAL_WITHOUT_ID
-    return request.key, request.request_id or None, request.thread, request.at, flags, _encode(entry)
+        return key, None, request.thread, request.at, flags | ONLY_LOCAL_WITHOUT_ID, body
+    return key, checksum(request.request_id), request.thread, request.at, flags, body

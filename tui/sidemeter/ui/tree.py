@@ -54,7 +54,8 @@ class Tree:
         self.items = [item for session in sessions for item in self._items(session, pinned, snapshot.now)]
         ids = [item.id for item in self.items]
         self.cursor = ids.index(chosen.id) if chosen and chosen.id in ids else max(0, min(before, len(ids) - 1))
-        self.top += self.cursor - before  # keep the selected row on its line, where scrolling allows
+        if self.top:  # in a scrolled list the selected row keeps its line; at the top, new sessions come into view
+            self.top += self.cursor - before
 
     def move(self, lines: int) -> None:
         self.cursor = max(0, min(len(self.items) - 1, self.cursor + lines))

@@ -1,0 +1,37 @@
+"""Runs the benchmarks. Everything happens in scratch homes and on loopback."""
+
+import argparse
+import importlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+SUITES = ("commands", "screen", "ingest", "scale")
+
+
+class Bench:
+    def __init__(self, options, scratch):
+        self._scratch, self.seed, self.path = scratch, options.seed, os.environ["PATH"]
+        self.kept = Path(options.keep or scratch) / f"seed-{options.seed}"
+        self.ccusage, self.otel_tui = shutil.which("ccusage"), shutil.which("otel-tui")
+
+    def scratch(self):
+        return Path(tempfile.mkdtemp(dir=self._scratch))
+
+    def say(self, what, figure):
+        print(f"{what:<72}{figure:>14}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; scale needs 10 GB of disk")
+    parser.add_argument("--keep", metavar="FOLDER", help="keep the generated histories here for the next run")
+    parser.add_argument("--seed", type=int, default=1, help="another seed gives other histories")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="sidemeter-bench-") as scratch:
+        for suite in options.suites or SUITES:
+            importlib.import_module(f"tests.bench.{suite}").run(Bench(options, scratch))
+
+
+main()

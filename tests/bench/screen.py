@@ -1,0 +1,91 @@
+"""The live screen in a pseudo-terminal: first frame, latency, CPU, memory and quitting."""
+
+import os
+import random
+import shutil
+import time
+from functools import partial
+from statistics import median, quantiles
+
+from sidemeter.units import now
+from tests import wire
+from tests.bench import homes
+from tests.home import SIDEMETER, Home, is_listening, wait_until
+from tests.terminal import Terminal
+
+_WATCHED_S = 30
+
+
+def p95(samples):
+    return quantiles(samples, n=20, method="inclusive")[-1]
+
+
+def cpu_percent(process):
+    process.cpu_percent()
+    time.sleep(_WATCHED_S)
+    return process.cpu_percent()
+
+
+def mib(process):
+    return f"{process.memory_info().rss / 2**20:.0f} MiB"
+
+
+def over_history(bench):
+    """A new home whose history is the large corpus, unread."""
+    homes.synthetic(bench.kept / "large", 150_000, bench.seed)
+    home = Home(bench.scratch())
+    (home.places.claude / "projects").mkdir(parents=True)
+    for project in (bench.kept / "large/projects").iterdir():
+        shutil.copytree(project, home.places.claude / "projects" / project.name, copy_function=os.link)
+    return home
+
+
+def first_frames(bench):
+    frames, quits = [], []
+    for _ in range(5):
+        home = over_history(bench)
+        with homes.busy_fleet(home, 5):
+            pass
+        with Terminal([SIDEMETER], home.env) as screen:
+            screen.wait_for("Busy agent")
+            frames.append(time.perf_counter() - screen.began)
+            screen.wait_for("Loading history")
+            time.sleep(1)
+            quits.append(screen.quit())
+    bench.say("first frame with live agents, first run over the large history", f"{median(frames):.2f} s")
+    bench.say("quit while history loads", f"{median(quits):.2f} s")
+
+
+def latencies(bench, home, screen):
+    def by_otlp(number):
+        home.post(wire.logs(wire.record(f"probe{number}", cost_usd=1.0, **{"session.id": "probe"})))
+
+    def by_transcript(number):
+        reply = wire.reply(f"probe{number}", tokens=wire.usage(250_000, 0), base=now(), sessionId="probe")
+        wire.write(home.places, reply, session="probe")
+
+    home.post(wire.logs(wire.record("probe", cost_usd=7000.0, **{"session.id": "probe"})))
+    count = 0
+    for name, send in (("telemetry", by_otlp), ("transcript", by_transcript)):
+        samples = []
+        for _ in range(60):
+            count += 1
+            time.sleep(random.uniform(0.1, 0.3))
+            samples.append(screen.time_until(f"7,{count:03}.00", partial(send, count)))
+        bench.say(f"{name} event to screen, 95th percentile, beside 30 busy agents", f"{p95(samples):.3f} s")
+
+
+def run(bench):
+    first_frames(bench)
+    home = over_history(bench)
+    home.run("report")
+    with Terminal([SIDEMETER], home.env) as screen:
+        wait_until(lambda: is_listening(home.http_port))
+        time.sleep(3)
+        bench.say("CPU with no agents", f"{cpu_percent(screen.process):.1f}%")
+        with homes.busy_fleet(home, 30):
+            time.sleep(5)
+            bench.say("CPU with 30 busy agents", f"{cpu_percent(screen.process):.1f}%")
+            bench.say("memory with 30 busy agents", mib(screen.process))
+            latencies(bench, home, screen)
+            bench.say("quit", f"{screen.quit():.2f} s")
