@@ -96,7 +96,15 @@ def run(bench):
             bench.say(f"{protocol}: memory afterwards", mib(screen.process))
         assert home.total()["requests"] == _BATCH * _BATCHES, "requests were lost"
         if bench.otel_tui:
-            ports = ["--disable-internal-metrics", "--host", "127.0.0.1", "--grpc", str(home.grpc_port), "--http", str(home.http_port)]
+            ports = [
+                "--disable-internal-metrics",
+                "--host",
+                "127.0.0.1",
+                "--grpc",
+                str(home.grpc_port),
+                "--http",
+                str(home.http_port),
+            ]
             with Terminal([bench.otel_tui, *ports], home.env) as screen:
                 wait_until(lambda: is_listening(home.http_port) and is_listening(home.grpc_port))  # noqa: B023
                 bench.say(f"{protocol}: otel-tui, in memory", f"{flood(home, protocol, prepared):,.0f}/s")

@@ -5,6 +5,7 @@ import random
 import shutil
 import time
 from functools import partial
+from itertools import count, islice
 from statistics import median, quantiles
 
 from sidemeter.units import now
@@ -27,7 +28,8 @@ def cpu_percent(process):
 
 
 def mib(process):
-    return f"{process.memory_info().rss / 2**20:.0f} MiB"
+    """With its child processes."""
+    return f"{sum(each.memory_info().rss for each in (process, *process.children())) / 2**20:.0f} MiB"
 
 
 def over_history(bench):
@@ -56,23 +58,30 @@ def first_frames(bench):
     bench.say("quit while history loads", f"{median(quits):.2f} s")
 
 
-def latencies(bench, home, screen):
-    def by_otlp(number):
-        home.post(wire.logs(wire.record(f"probe{number}", cost_usd=1.0, **{"session.id": "probe"})))
+def latencies(bench, home, screen, company):
+    """Each event adds a dollar to a session whose total no other figure resembles."""
+    session, context = f"probe-{len(company)}", 100_000
+    dollars = count(1000 * len(company))
+
+    def by_otlp(number, **more):
+        home.post(wire.logs(wire.record(f"probe{number}", **({"session.id": session, "cost_usd": 1.0} | more))))
 
     def by_transcript(number):
-        reply = wire.reply(f"probe{number}", tokens=wire.usage(250_000, 0), base=now(), sessionId="probe")
-        wire.write(home.places, reply, session="probe")
+        reply = wire.reply(f"probe{number}", tokens=wire.usage(0, 50_000), base=now(), sessionId=session)
+        wire.write(home.places, reply, session=session)
 
-    home.post(wire.logs(wire.record("probe", cost_usd=7000.0, **{"session.id": "probe"})))
-    count = 0
-    for name, send in (("telemetry", by_otlp), ("transcript", by_transcript)):
+    by_otlp(session, cost_usd=float(next(dollars)))
+    ways = {
+        "telemetry": by_otlp,
+        "transcript": by_transcript,
+        "cache miss": partial(by_otlp, cache_creation_tokens=context),
+    }
+    for name, send in ways.items():
         samples = []
-        for _ in range(60):
-            count += 1
-            time.sleep(random.uniform(0.1, 0.3))
-            samples.append(screen.time_until(f"7,{count:03}.00", partial(send, count)))
-        bench.say(f"{name} event to screen, 95th percentile, beside 30 busy agents", f"{p95(samples):.3f} s")
+        for number in islice(dollars, 40):
+            time.sleep(random.uniform(0.5, 1.5))
+            samples.append(screen.time_until(f"{number:,}.00", partial(send, number)))
+        bench.say(f"{name} to screen, 95th percentile, {company}", f"{p95(samples):.3f} s")
 
 
 def run(bench):
@@ -83,9 +92,10 @@ def run(bench):
         wait_until(lambda: is_listening(home.http_port))
         time.sleep(3)
         bench.say("CPU with no agents", f"{cpu_percent(screen.process):.1f}%")
+        latencies(bench, home, screen, "quiet")
         with homes.busy_fleet(home, 30):
-            time.sleep(5)
+            time.sleep(20)  # past the burst that is drawn at full speed
             bench.say("CPU with 30 busy agents", f"{cpu_percent(screen.process):.1f}%")
             bench.say("memory with 30 busy agents", mib(screen.process))
-            latencies(bench, home, screen)
+            latencies(bench, home, screen, "busy")
             bench.say("quit", f"{screen.quit():.2f} s")

@@ -4,6 +4,7 @@ Text is never parsed as markup here or later, which is what keeps users' names i
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from rich.cells import cell_len, chop_cells, set_cell_size
@@ -18,6 +19,7 @@ SPARKS = " ▁▂▃▄▅▆"
 """Short of a full cell, so that rows do not run together."""
 
 _TIGHT = 50
+_cells = lru_cache(maxsize=2048)(cell_len)  # most of a frame is the text of the frame before
 
 
 class Column(NamedTuple):
@@ -40,7 +42,7 @@ def plain(line: Line) -> str:
 
 
 def width_of(line: Line) -> int:
-    return sum(cell_len(text) for text, _ in line)
+    return sum([_cells(text) for text, _ in line])
 
 
 def fit(line: Line, width: int, left: bool = True) -> Line:

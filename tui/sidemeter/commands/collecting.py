@@ -1,7 +1,9 @@
 """The settings of a command that collects: the config file, with the command line's options over it."""
 
+import gc
 import ipaddress
 import os
+import sys
 from argparse import Namespace
 from urllib.parse import urlsplit
 
@@ -25,6 +27,12 @@ def collecting_config(places: Places, options: Namespace) -> Config:
     if receiver.forward:
         _check_forward(receiver)
     return replace(config, receiver=receiver)
+
+
+def tune_interpreter() -> None:
+    """Under a flood the store's thread must give way quickly, and full collections must be rare."""
+    sys.setswitchinterval(0.001)
+    gc.set_threshold(20_000, 20, 50)
 
 
 def _check_listen(receiver: Receiver) -> None:

@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from contextlib import suppress
 
-from sidemeter.commands.collecting import collecting_config
+from sidemeter.commands.collecting import collecting_config, tune_interpreter
 from sidemeter.engine.alarm import terminal_signals
 from sidemeter.engine.monitor import Monitor
 from sidemeter.ledger.snapshot import Alert, Snapshot
@@ -16,6 +16,7 @@ from sidemeter.units import local
 
 
 def serve(options: Namespace) -> int:
+    tune_interpreter()
     places = Places.of_user()
     asyncio.run(_serve(Monitor(places, collecting_config(places, options), options.debug_file)))
     return 0

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from sidemeter.commands.collecting import collecting_config
+from sidemeter.commands.collecting import collecting_config, tune_interpreter
 from sidemeter.engine.monitor import Monitor
 from sidemeter.errors import SidemeterError
 from sidemeter.places import Places
@@ -14,6 +14,7 @@ def watch(options: Namespace) -> int:
     places = Places.of_user()
     config = collecting_config(places, options)
     _need_terminal()
+    tune_interpreter()
     monitor = Monitor(places, config, options.debug_file)
     monitor.collector.prepare()  # in another process, while Textual loads in this one
     from sidemeter.ui.app import SidemeterApp
@@ -30,6 +31,7 @@ def demo(_: Namespace) -> int:
     from sidemeter.ui.app import SidemeterApp
 
     _need_terminal()
+    tune_interpreter()
     with tempfile.TemporaryDirectory(prefix="sidemeter-demo-") as folder:
         stage = Stage(Path(folder))
         app = SidemeterApp(stage.monitor, beside=stage.play)

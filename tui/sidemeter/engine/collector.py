@@ -20,6 +20,7 @@ from sidemeter.sources.plugin_report import plugin_statuses
 from sidemeter.sources.sessions import Sessions
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
+from sidemeter.store.settlement import News
 from sidemeter.units import MINUTE, Clock, now
 
 T = TypeVar("T")
@@ -37,7 +38,7 @@ class Collector:
         config: Config,
         clock: Clock,
         debug_files: list[str],
-        on_stored: Callable[[list[Event]], None],
+        on_stored: Callable[[list[Event], News], None],
     ) -> None:
         self._places, self._config, self._clock, self._on_stored = places, config, clock, on_stored
         self.writer = open_writer(places, config, clock)
@@ -104,16 +105,16 @@ class Collector:
     def report(self, name: str, problem: str) -> None:
         if problem != self.problems.get(name, ""):
             self.problems = {key: text for key, text in (self.problems | {name: problem}).items() if text}
-            self._on_stored([])
+            self._on_stored([], "none")
 
     async def _store(self, events: list[Event]) -> None:
         try:
-            await self.in_store(self.writer.write, events)
+            news = await self.in_store(self.writer.write, events)
         except Exception as error:
             self.report("store", _explain("the store", error))
             raise SidemeterError(self.problems["store"]) from error
         self.report("store", "")
-        self._on_stored(events)
+        self._on_stored(events, news)
 
     async def _follow_sessions(self) -> None:
         sessions, last_found = Sessions(self._places.claude), set[str]()
@@ -134,7 +135,7 @@ class Collector:
         watcher = Watcher(self.catalogue, self.bus, self._position, partial(self.report, "files"))
         if not self.live_files_read.is_set():
             await watcher.read(await asyncio.to_thread(self._changed_files))
-            self._on_stored(plugin_statuses(self._places))
+            self._on_stored(plugin_statuses(self._places), "spend")
             self.live_files_read.set()
             self.keep_running("history", partial(self._load_history, watcher.read))
         await watcher.run(lambda: asyncio.to_thread(self._changed_files))
@@ -162,7 +163,7 @@ class Collector:
                 await self._load_history_apart()
         finally:
             self._history, self.loading = [], None
-            self._on_stored([])
+            self._on_stored([], "none")
 
     async def _load_history_apart(self) -> None:
         arguments = ["-P", "-m", "sidemeter.engine.catch_up", *map(str, (*self._places, self._history_before))]
@@ -174,7 +175,7 @@ class Collector:
         try:
             async for line in process.stdout:
                 self.loading = float(line)
-                self._on_stored([])
+                self._on_stored([], "none")
             reason = (await process.stderr.read()).decode(errors="replace").strip().rpartition("\n")[2]
             if await process.wait():
                 raise SidemeterError(f"history: {reason or 'its process was ended'}")
@@ -186,6 +187,7 @@ class Collector:
     async def _receive(self) -> None:
         await asyncio.to_thread(importlib.import_module, "sidemeter.sources.otlp.receiver")
         from sidemeter.sources.otlp.export import Intake
+        from sidemeter.sources.otlp.helper import BodyReader
         from sidemeter.sources.otlp.receiver import listeners
         from sidemeter.sources.otlp.relay import Relay
 
@@ -193,10 +195,13 @@ class Collector:
         if settings.forward:
             relay = Relay(settings.forward, settings.forward_headers, self._report_relay)
             self.keep_running("forwarding", relay.run)
-        intake = Intake(self.bus, relay)
+        bodies = BodyReader()
+        intake = Intake(self.bus, bodies, relay)
         for listener in listeners(settings):
             name = f"otlp {listener.protocol}{f' on {listener.hosts[0]}' if listener.token else ''}"
             self.keep_running(name, partial(listener.run, intake, partial(self._report_port, name)))
+        with closing(bodies):
+            await asyncio.Future()
 
     def _report_relay(self, problem: str) -> None:
         self.report("forwarding", problem and f"forwarding: {problem}")
@@ -204,7 +209,7 @@ class Collector:
     def _report_port(self, name: str, port: int, problem: str) -> None:
         self.ports[name] = port
         self.report(name, problem)
-        self._on_stored([])
+        self._on_stored([], "none")
 
 
 def _explain(part: str, error: Exception) -> str:

@@ -1,6 +1,7 @@
 """A running sidemeter, with or without a screen: snapshots, alerts, guards and stops."""
 
 import asyncio
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
@@ -11,13 +12,14 @@ from sidemeter.control.stop import Outcome, Stopper
 from sidemeter.engine.alarm import Alarm
 from sidemeter.engine.collector import Collector
 from sidemeter.engine.viewer import RANGES, Viewer
-from sidemeter.events import Event, PluginStatus, Request, Stop, Tick
+from sidemeter.events import Clients, Event, Request, Stop
 from sidemeter.ledger.snapshot import Alert, Health, Session, Snapshot
+from sidemeter.pace import Pace
 from sidemeter.places import Places
+from sidemeter.store.settlement import News
 from sidemeter.units import HOUR, MINUTE, SECOND, Clock
 
 _LEAST_BETWEEN_FRAMES_S = 0.05
-_STORE_CHECKED_S = 0.25
 _LIVE_FOR = 2 * MINUTE
 
 
@@ -35,6 +37,7 @@ class Monitor:
         self._alarm = Alarm(self.collector, config.alerts, clock)
         self._stopper = Stopper(places, self.collector.bus.publish, clock)
         self._changed = asyncio.Event()
+        self._pace = Pace(a_second=1, burst=30)
         self._guarding: set[str] = set()
 
     def start(self) -> None:
@@ -65,37 +68,41 @@ class Monitor:
     async def stop(self, targets: Sequence[Target], reason: str) -> list[Outcome]:
         return await self._stopper.stop(targets, reason)
 
-    def _stored(self, events: list[Event]) -> None:
+    def _stored(self, events: list[Event], news: News) -> None:
+        """A miss or a stop always shows at once, and so does spend until it is a steady stream.
+
+        The rest waits for the frame that each second brings.
+        """
+        urgent = news == "miss" or not events
         for event in events:
-            self._viewer.observe(event)
-        # Money shows at once. A change of state alone can wait for the next second's frame.
-        if not events or any(isinstance(event, Request | Stop | Tick | PluginStatus) for event in events):
-            self._changed.set()
+            if type(event) is not Request:
+                self._viewer.observe(event)
+                urgent = urgent or isinstance(event, Stop | Clients)
+        if urgent or (news == "spend" and not self._pace.delay()):
+            self._pace.take()
+            self.refresh()
 
     async def _publish(self) -> None:
-        reader, seen, drawn = self.collector.reader, 0, 0
+        loop = asyncio.get_running_loop()
         while True:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_STORE_CHECKED_S):
-                    await self._changed.wait()
-            # Another process may be the one that holds the ports.
-            with reader.database.explained():
-                count, second = reader.change_count(), self.clock() // SECOND
-            shared = not all(self.collector.ports.values())
-            if not (self._changed.is_set() or second != drawn or (shared and count != seen)):
-                continue
-            self._changed.clear()
-            seen, drawn = count, second
-            began = asyncio.get_running_loop().time()
+            await self._next_frame()
+            began = loop.time()
             snapshot = self.latest = self.snapshot()
             self.on_snapshot(snapshot)
-            took = asyncio.get_running_loop().time() - began
+            took = loop.time() - began
             for alert in await self._alarm.check(snapshot):
                 self.on_alert(alert)
-                self._changed.set()
+                self.refresh()
             self._guard(snapshot)
             # Under a flood, drawing keeps to a small share of the time.
-            await asyncio.sleep(min(0.5, max(_LEAST_BETWEEN_FRAMES_S, 8 * took)))
+            await asyncio.sleep(min(0.5, max(_LEAST_BETWEEN_FRAMES_S, 4 * took)))
+
+    async def _next_frame(self) -> None:
+        """On the second, so that timers tick evenly; or sooner, for news."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1.005 - time.time() % 1):
+                await self._changed.wait()
+        self._changed.clear()
 
     def _guard(self, snapshot: Snapshot) -> None:
         # Never on half-loaded figures, nor when the transcripts that show idleness may be stale.

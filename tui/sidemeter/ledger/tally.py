@@ -72,7 +72,8 @@ class Bucket(NamedTuple):
 
 
 def total(tallies: Iterable[Tally]) -> Tally:
-    return Tally(*map(sum, zip(*tallies, strict=True)))
+    rows = list(tallies)
+    return rows[0] if len(rows) == 1 else Tally(*map(sum, zip(*rows, strict=True)))
 
 
 def negated(tally: Tally) -> Tally:

@@ -15,10 +15,9 @@ def fullest(totals: Iterable[SessionTotal]) -> SessionTotal:
     return max(totals, key=lambda total: (total.cost, -total.until))
 
 
-def inherited(own: SessionTotal, family: Iterable[SessionTotal], first_request: int) -> int:
+def inherited(own: SessionTotal, relatives: Iterable[SessionTotal], first_request: int) -> int:
     """The part of a fork's total that another session of the same count had spent before the fork's first request."""
-    earlier = [other for other in family if other.session != own.session and other.cost <= own.cost]
-    return max((other.cost for other in earlier if other.at < first_request), default=0)
+    return max((other.cost for other in relatives if other.at < first_request and other.cost <= own.cost), default=0)
 
 
 def shortfall(spent: int, itemised: int) -> int:

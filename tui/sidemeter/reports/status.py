@@ -12,7 +12,7 @@ def status_line(reader: Reader, now: int) -> str:
     """It holds no task name, so nothing in it can be taken for a tmux format."""
     with reader.database.transaction():
         today = total(tally for _, tally in reader.lifetime(EVERYONE, start_of(local(now).date())))
-        lately = recent(reader.pulses(EVERYONE, now - RECENT), now).tally
+        lately = recent(reader.series(EVERYONE, now - RECENT), now).tally
         started = min((thread.first_at for thread in reader.threads_active(now - RECENT).values()), default=now)
         limits = reader.limits(now)
     parts = [f"{cost_text(today, sign=True)} today"]

@@ -8,6 +8,7 @@ from watchfiles import awatch
 
 from sidemeter.bus import Bus
 from sidemeter.events import Position
+from sidemeter.pace import Pace
 from sidemeter.sources.files import Catalogue, File, read_file
 
 _READ_INLINE = 256 * 1024  # below this a thread costs more than the read
@@ -106,9 +107,12 @@ class Watcher:
             return
         finally:
             first.cancel()
+        pace = Pace(a_second=2, burst=30)
         while changed is not None:
             if changed:
+                pace.take()
                 await self.read(self._files_at({path for _, path in changed}))
+                await asyncio.sleep(pace.delay())  # changes wait in the watch meanwhile
             changed = await anext(changes, None)
 
     def _files_at(self, paths: set[str]) -> list[File]:

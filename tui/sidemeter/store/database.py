@@ -34,7 +34,7 @@ CREATE INDEX requests_by_request_id ON requests (request_id) WHERE request_id IS
 CREATE INDEX requests_by_thread ON requests (thread, at);
 CREATE INDEX requests_by_flags ON requests (flags, at) WHERE flags > 0;
 CREATE TABLE totals {_SUMS};
-CREATE INDEX totals_by_session ON totals (session);
+CREATE INDEX totals_by_session ON totals (session, slot, cost);
 CREATE TABLE pulses {_SUMS};
 CREATE TABLE threads (
     key TEXT PRIMARY KEY, session TEXT, first_at INTEGER, last_at INTEGER, revision INTEGER, body BLOB

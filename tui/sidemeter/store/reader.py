@@ -35,10 +35,6 @@ class Reader:
         self.database = database
         self._run = database.sql.execute
 
-    def change_count(self) -> int:
-        """Differs after any other connection has written."""
-        return int(self._run("PRAGMA data_version").fetchone()[0])
-
     def has_requests(self) -> bool:
         with self.database.explained():
             return self._run("SELECT 1 FROM requests").fetchone() is not None
@@ -92,20 +88,32 @@ class Reader:
         query = f"SELECT * FROM {table} WHERE thread = ? AND slot >= ? AND slot < ?"
         return _as_sums(self._run(query, (thread, since, until)))
 
-    def pulses(self, thread: str, since: int) -> list[tuple[int, Tally]]:
-        query = f"SELECT slot, {_SUMMED} FROM pulses WHERE thread = ? AND slot >= ? GROUP BY slot"
+    def series(self, thread: str, since: int, table: Table = "pulses") -> list[tuple[int, Tally]]:
+        query = f"SELECT slot, {_SUMMED} FROM {table} WHERE thread = ? AND slot >= ? GROUP BY slot"
         return [(row[0], Tally._make(row[1:])) for row in self._run(query, (thread, since))]
 
-    def lifetime(self, thread: str, since: int = 0) -> Sums:
+    def lifetime(self, thread: str, since: int = 0, table: Table = "totals") -> Sums:
         """A thread's sums over whole slots, without their times."""
-        query = f"""SELECT thread, 0, session, kind, model, origin, {_SUMMED} FROM totals
+        query = f"""SELECT thread, 0, session, kind, model, origin, {_SUMMED} FROM {table}
             WHERE thread = ? AND slot >= ? GROUP BY session, kind, model, origin"""
         return _as_sums(self._run(query, (thread, since)))
 
-    def session_sums(self, session: str) -> Sums:
-        query = f"""SELECT thread, min(slot), session, kind, model, origin, {_SUMMED} FROM totals
-            WHERE session = ? GROUP BY thread, kind, model, origin"""
-        return _as_sums(self._run(query, (session,)))
+    def itemised(self, session: str, until: int) -> int:
+        """The cost of a session's requests up to a time."""
+        query = "SELECT coalesce(sum(cost), 0) FROM totals WHERE session = ? AND kind != 'unitemised'"
+        later = self._entries(
+            """SELECT id, body FROM requests
+            WHERE thread IN (SELECT thread FROM totals WHERE session = ?1 AND slot > ?2 - ?3) AND at > ?2""",
+            session,
+            until,
+            SLOT,
+        )
+        cost: int = self._run(query, (session,)).fetchone()[0]
+        return cost - sum(entry.cost for entry in later.values() if entry.request.session == session)
+
+    def first_request(self, thread: str) -> int | None:
+        first: int | None = self._run("SELECT min(at) FROM requests WHERE thread = ?", (thread,)).fetchone()[0]
+        return first
 
     def sums(self, since: int, until: int, by_thread: bool) -> Sums:
         """Exact for any period: whole slots come from their sums, and ragged ends from the requests.

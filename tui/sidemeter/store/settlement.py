@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import Literal
 
 from msgspec import json, msgpack
 
@@ -10,7 +12,7 @@ from sidemeter.ledger import unitemised
 from sidemeter.ledger.cache import judge
 from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.requests import TWIN_WINDOW, Entry, reconcile
-from sidemeter.ledger.tally import PULSE, SLOT, Bucket, Tally, grouped, negated, tallies
+from sidemeter.ledger.tally import PULSE, SLOT, Bucket, Tally, grouped, negated, tallies, total
 from sidemeter.ledger.threads import Thread
 from sidemeter.store.database import EVERYONE, MISSED, ONLY_LOCAL_WITHOUT_ID, ONLY_REPORTED, checksum
 from sidemeter.store.reader import Reader, Sums, Table, in_order
@@ -18,9 +20,11 @@ from sidemeter.units import FOREVER, HOUR
 
 PULSES_KEPT = 2 * HOUR
 
+News = Literal["none", "spend", "miss"]
+"""The most urgent thing that a write changed."""
+
 _pack = msgpack.Encoder().encode
-_ADD = f"""VALUES ({", ".join("?" * (len(Bucket._fields) + len(Tally._fields)))})
-    ON CONFLICT DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in Tally._fields)}"""
+_OR_ADD = "ON CONFLICT DO UPDATE SET " + ", ".join(f"{name} = {name} + excluded.{name}" for name in Tally._fields)
 _IS_EMPTY = " AND ".join([*(f"{name} = ?" for name in Bucket._fields), *(f"{name} = 0" for name in Tally._fields)])
 
 
@@ -29,6 +33,7 @@ class Settlement:
         self._reader, self._prices, self._now = reader, prices, now
         self._sql = reader.database.sql
         self._threads: dict[str, Thread] = {}
+        self.news: News = "none"
         self.sessions: set[str] = set()
         """Those whose unitemised part may have changed."""
 
@@ -102,7 +107,7 @@ class Settlement:
             old = {row: entry for row, entry in old.items() if entry not in unchanged}
             judged = [entry for entry in judged if entry not in unchanged]
         self._sql.executemany("DELETE FROM requests WHERE id = ?", [(row,) for row in old])
-        self._sql.executemany("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?, ?)", map(_row, judged))
+        self._insert("requests (local_key, request_id, thread, at, flags, body)", list(map(_row, judged)))
         self._book_entries("totals", SLOT, 0, old.values(), judged)
         self._book_entries("pulses", PULSE, self._now - PULSES_KEPT, old.values(), judged)
 
@@ -114,30 +119,35 @@ class Settlement:
 
     def _book(self, table: Table, changes: Sums) -> None:
         everyone = grouped(changes, lambda b: Bucket(EVERYONE, b.slot, "", b.kind, b.model, b.origin))
+        if (change := total(everyone.values())).misses > 0:
+            self.news = "miss"
+        elif (change.cost or change.requests) and self.news == "none":
+            self.news = "spend"
         changes = [*changes, *everyone.items()]
-        self._sql.executemany(f"INSERT INTO {table} {_ADD}", [bucket + tally for bucket, tally in changes])
+        self._insert(table, [bucket + tally for bucket, tally in changes], _OR_ADD)
         shrunk = [bucket for bucket, tally in changes if tally.requests <= 0]
         self._sql.executemany(f"DELETE FROM {table} WHERE {_IS_EMPTY}", shrunk)
+
+    def _insert(self, table: str, rows: Sequence[Sequence[object]], ending: str = "") -> None:
+        """Many rows to a statement. `executemany` gives up the interpreter after each, and waits to get it back."""
+        done = 0
+        for size in (256, 16, 1):  # few sizes, so that each is compiled once
+            while len(rows) - done >= size:
+                values = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * size)
+                self._sql.execute(f"INSERT INTO {table} VALUES {values} {ending}", [*chain(*rows[done : done + size])])
+                done += size
 
     def _balance(self, session: str) -> None:
         """Book whatever makes the session's sum agree with Claude Code's own total."""
         family = self._reader.session_totals(session)
         if not family:
             return
-        self.sessions.update(total.session for total in family)
-        own = unitemised.fullest(total for total in family if total.session == session)
-        itemised, first_request = 0, FOREVER
-        sums = [(bucket, tally) for bucket, tally in self._reader.session_sums(session) if bucket.kind != "unitemised"]
-        for key, tally in grouped(sums, lambda bucket: bucket.thread).items():
-            itemised += tally.cost
-            if own.until < FOREVER:
-                later = self._reader.entries_of(key, own.until + 1).values()
-                itemised -= sum(entry.cost for entry in later if entry.request.session == session)
-        if any(total.session != session for total in family):
-            requests = self._reader.entries_of(session).values()
-            first_request = min((entry.request.at for entry in requests), default=own.at + 1)
-        same_count = [total for total in family if total.started == own.started]
-        wanted = unitemised.shortfall(own.cost - unitemised.inherited(own, same_count, first_request), itemised)
+        self.sessions.update(each.session for each in family)
+        own = unitemised.fullest(each for each in family if each.session == session)
+        spent = own.cost
+        if relatives := [each for each in family if each.started == own.started and each.session != session]:
+            spent -= unitemised.inherited(own, relatives, self._reader.first_request(session) or own.at + 1)
+        wanted = unitemised.shortfall(spent, self._reader.itemised(session, own.until))
 
         key = session + UNITEMISED
         booked = [(bucket.slot, tally.cost) for bucket, tally in self._reader.slots("totals", key)]

@@ -25,8 +25,8 @@ from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.unitemised import fullest
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
-from sidemeter.store.settlement import PULSES_KEPT, Settlement
-from sidemeter.units import DAY, Clock
+from sidemeter.store.settlement import PULSES_KEPT, News, Settlement
+from sidemeter.units import DAY, SECOND, Clock
 
 
 class PriceList(Protocol):
@@ -44,7 +44,7 @@ class Writer:
         self._reader, self._sql = Reader(database), database.sql
         self._prices: Prices | None = None
 
-    def write(self, events: Sequence[Event]) -> None:
+    def write(self, events: Sequence[Event]) -> News:
         requests = [event for event in events if type(event) is Request]
         others = [event for event in events if type(event) is not Request]
         hearings = [event for event in others if type(event) is Heard]
@@ -63,8 +63,10 @@ class Writer:
                 self._apply(event, settlement)
             heard = {event.source: event.at for event in sorted(hearings, key=lambda event: event.at)}
             for source, at in (heard | ({"otlp": self._clock()} if reported else {})).items():
-                self._note("heard", source, max(at, self._reader.note(int, "heard", source) or 0))
+                if at > (self._reader.note(int, "heard", source) or 0) + SECOND:
+                    self._note("heard", source, at)
             settlement.finish()
+        return settlement.news
 
     def prices_for(self, models: Collection[str] = ()) -> Prices:
         """Rates are kept in the store, so that the price list is loaded only for a new model or a new edition."""

@@ -31,7 +31,7 @@ from sidemeter.ui.dialogs import Answer, Button, Dialog, paragraphs
 from sidemeter.ui.help import help_lines
 from sidemeter.ui.pages import load_page
 from sidemeter.ui.stopping import ask_to_stop, ask_to_stop_idle
-from sidemeter.ui.themes import Palette, Themes
+from sidemeter.ui.themes import COLOURLESS, Palette, Themes
 from sidemeter.ui.tree import SORTS
 
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class SidemeterApp(App[None], inherit_bindings=False):
 
     def __init__(self, monitor: Monitor, beside: Callable[[], Awaitable[None]] | None = None) -> None:
         """`beside` runs for as long as the app does."""
-        super().__init__()
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
         self.monitor, self._beside = monitor, beside
         self.keymap = Keymap(monitor.config.keys, str(monitor.places.config_file))
         for binding in self.keymap.bindings():
@@ -68,7 +68,7 @@ class SidemeterApp(App[None], inherit_bindings=False):
         self._page_loader: Worker[None] | None = None
 
     def palette(self) -> Palette:
-        return self._themes.palettes[self.theme]
+        return COLOURLESS if self.no_color else self._themes.palettes[self.theme]
 
     def get_default_screen(self) -> Screen[None]:
         return _Main()

@@ -55,6 +55,10 @@ class Canvas(Widget):
                 self._painted.pop(y, None)
                 self.refresh(Region(0, y, width, 1))
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        """Straight from the painted lines: there is no border, padding or tint for Textual to add."""
+        return [self.render_line(y).crop(crop.x, crop.right) for y in crop.line_range]
+
     def render_line(self, y: int) -> Strip:
         if y not in self._painted:
             (line, selected), palette, width = _shown_at(self.frame, y), self._palette(), self.size.width

@@ -122,7 +122,7 @@ def cache_pane(snapshot: Snapshot, width: int, height: int) -> list[Line]:
     if not spent.prompt:
         return boxed("Cache", [], wrapped("No requests in this range.", inner, "dim"), width, height)
     resampled = _resampled(period, max(1, inner - _SCALE_WIDTH))
-    columns = [total(period.slots[slot] for slot in slots if slot in period.slots) for slots in resampled]
+    columns = [total([period.slots[slot] for slot in slots if slot in period.slots]) for slots in resampled]
     spikes = [x for x, column in enumerate(columns) if column.misses and (not x or resampled[x] != resampled[x - 1])]
     axis = [_time_axis(period, inner)] if rows >= 6 else []
     chart = columns_chart([column.hit_rate or 0 for column in columns], 1, max(1, rows - 1 - len(axis)))

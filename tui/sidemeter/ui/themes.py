@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import asdict
 from rich.style import Style
 from textual.color import Color, ColorParseError
@@ -60,6 +61,10 @@ class Palette(Section, frozen=True):
             ansi=ansi,
             variables=BUILTIN_THEMES["ansi-dark"].variables if ansi else {},
         )
+
+
+COLOURLESS = msgspec.convert(dict.fromkeys(Palette.__struct_fields__[:-1], "ansi_default"), Palette)
+"""For NO_COLOR. Weight and marks carry all that colour did."""
 
 
 class Themes:

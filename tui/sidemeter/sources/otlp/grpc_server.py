@@ -12,7 +12,8 @@ import grpc
 
 from sidemeter.errors import SidemeterError
 from sidemeter.sources.otlp.decode import MOST_BYTES, PROTOBUF, BadRequest, TooLarge
-from sidemeter.sources.otlp.export import Intake, Signal, is_authorised
+from sidemeter.sources.otlp.export import Intake, is_authorised
+from sidemeter.sources.otlp.helper import Signal
 
 _SERVICES: dict[Signal, str] = {
     "logs": "opentelemetry.proto.collector.logs.v1.LogsService",

@@ -11,7 +11,8 @@ from google.rpc.status_pb2 import Status
 
 from sidemeter.errors import SidemeterError
 from sidemeter.sources.otlp.decode import JSON, MOST_BYTES, PROTOBUF, BadRequest, TooLarge
-from sidemeter.sources.otlp.export import Intake, Signal, is_authorised
+from sidemeter.sources.otlp.export import Intake, is_authorised
+from sidemeter.sources.otlp.helper import Signal
 
 _MOST_BODIES = 8
 _BODY_TIMEOUT_S = 30
