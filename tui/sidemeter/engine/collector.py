@@ -2,7 +2,6 @@
 
 import asyncio
 import importlib
-import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -15,6 +14,7 @@ from sidemeter.engine.catch_up import open_writer, unread
 from sidemeter.errors import SidemeterError
 from sidemeter.events import Clients, Event, Position
 from sidemeter.places import Places
+from sidemeter.processes import last_words, own_module
 from sidemeter.sources.files import Catalogue, File
 from sidemeter.sources.plugin_report import plugin_statuses
 from sidemeter.sources.sessions import Sessions
@@ -166,19 +166,19 @@ class Collector:
             self._on_stored([], "none")
 
     async def _load_history_apart(self) -> None:
-        arguments = ["-P", "-m", "sidemeter.engine.catch_up", *map(str, (*self._places, self._history_before))]
+        arguments = [*own_module("sidemeter.engine.catch_up"), *map(str, (*self._places, self._history_before))]
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
-            sys.executable, *arguments, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+            *arguments, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
         )
         assert process.stdout and process.stderr
         try:
             async for line in process.stdout:
                 self.loading = float(line)
                 self._on_stored([], "none")
-            reason = (await process.stderr.read()).decode(errors="replace").strip().rpartition("\n")[2]
+            reason = last_words(await process.stderr.read())
             if await process.wait():
-                raise SidemeterError(f"history: {reason or 'its process was ended'}")
+                raise SidemeterError(f"history: {reason}")
         finally:
             with suppress(ProcessLookupError):
                 process.kill()  # its work so far is committed, and the next start carries on from there

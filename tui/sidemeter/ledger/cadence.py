@@ -43,15 +43,15 @@ def cadence(
 
     if found.mode == "whole" and work and (rates := prices.rates(work.request.context, work.request.at)):
         context = work.request.context
-        hit, miss = whole_summary_costs(context.prompt, rates, "1h" if work.lifetime == HOUR else "5m")
+        hit, miss = request_costs(context.prompt, rates, "1h" if work.lifetime == HOUR else "5m")
         found = found._replace(call_cost=hit, miss_cost=miss)
     elif summaries and summaries[-1].basis != "unpriced":
         found = found._replace(call_cost=summaries[-1].cost)
     return found._replace(hourly=hourly(found.call_cost, interval)) if found.call_cost and interval else found
 
 
-def whole_summary_costs(context: int, rates: Rates, written_as: str) -> tuple[int, int]:
-    """One whole-conversation summary on a hit, and on a miss paid as `input`, `5m` or `1h`."""
+def request_costs(context: int, rates: Rates, written_as: str) -> tuple[int, int]:
+    """Sending a whole conversation on a hit, and on a miss paid as `input`, `5m` or `1h`."""
     nothing = Usage("")
     missed = {
         "input": replace(nothing, input=context),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sidemeter.events import Client, PluginStatus, Tick
 from sidemeter.ledger.activity import Status, agent_status, own_status, session_status, with_stop
 from sidemeter.ledger.cache import LONG_LIFETIME, WORK
-from sidemeter.ledger.cadence import cadence, whole_summary_costs
+from sidemeter.ledger.cadence import cadence, request_costs
 from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import ALIVE, Cache, Row, Session
@@ -88,7 +88,7 @@ def _cache(work: Entry, latest: Sequence[Entry], prices: Prices) -> Cache:
     last_used = max(entry.request.started for entry in latest if entry.lifetime)
     rates = prices.rates(context, work.request.at)
     written_as = "1h" if work.lifetime == LONG_LIFETIME else "5m" if context.read or context.write else "input"
-    wake_cost = whole_summary_costs(context.prompt, rates, written_as)[1] if rates else None
+    wake_cost = request_costs(context.prompt, rates, written_as)[1] if rates else None
     return Cache(context.prompt, last_used + work.lifetime, wake_cost, work.lifetime_fell)
 
 

@@ -12,8 +12,9 @@ from sidemeter.sources.debug_log import parse_debug_log
 from sidemeter.sources.plugin_report import parse_report
 from sidemeter.sources.tailer import Format, read_new, stamp_of
 from sidemeter.sources.transcript import parse_meta, parse_transcript
+from sidemeter.sources.transcript_lines import is_whole
 
-TRANSCRIPT = Format("transcript", parse_transcript)
+TRANSCRIPT = Format("transcript", parse_transcript, is_whole=is_whole)
 META = Format("transcript", parse_meta, rewritten=True)
 DEBUG_LOG = Format("debug", parse_debug_log)
 PLUGIN_REPORT = Format("plugin", parse_report, rewritten=True)

@@ -15,6 +15,7 @@ from msgspec import json
 from sidemeter.config import Price
 from sidemeter.errors import SidemeterError
 from sidemeter.ledger.prices import Rates, named_rates, picos_a_token
+from sidemeter.processes import last_words, own_module
 from sidemeter.sources.values import model_name
 from sidemeter.units import millis
 
@@ -30,15 +31,16 @@ class GenaiPrices:
         return json.encode([installed, self._named], order="sorted").decode()
 
     def look_up(self, models: Collection[str]) -> dict[str, list[Rates]]:
-        import subprocess
+        return _ask_library(models) | self._named
 
-        # -P keeps the working folder, which may be anyone's project, off the import path.
-        command = [sys.executable, "-P", "-m", __name__]
-        answer = subprocess.run(command, input=json.encode(list(models)), capture_output=True, check=False)
-        if answer.returncode:
-            reason = answer.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-            raise SidemeterError(f"cannot read the price list: {reason or 'its process was ended'}")
-        return json.decode(answer.stdout, type=dict[str, list[Rates]]) | self._named
+
+def _ask_library(models: Collection[str]) -> dict[str, list[Rates]]:
+    import subprocess
+
+    answer = subprocess.run(own_module(__name__), input=json.encode(list(models)), capture_output=True, check=False)
+    if answer.returncode:
+        raise SidemeterError(f"cannot read the price list: {last_words(answer.stderr)}")
+    return json.decode(answer.stdout, type=dict[str, list[Rates]])
 
 
 def listed_rates(models: Collection[str]) -> dict[str, list[Rates]]:

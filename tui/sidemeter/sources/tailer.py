@@ -25,6 +25,8 @@ class Format(NamedTuple):
     """Takes the path, its modification time, whole lines, and the memory that it returned for the lines before."""
     rewritten: bool = False
     """The file is one document that is replaced, not a log that grows."""
+    is_whole: Callable[[bytes], bool] = lambda _: False
+    """Whether a last line with no newline is nevertheless complete."""
 
 
 def stamp_of(status: os.stat_result) -> str:
@@ -46,7 +48,7 @@ def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
 
         offset, memory, skipped = position.offset, position.memory, position.skipped
         while True:
-            lines, end, too_long = _whole_lines(file, offset)
+            lines, end, too_long = _whole_lines(file, offset, form)
             parsed = form.parse(path, modified, lines.removeprefix(codecs.BOM_UTF8), memory)
             finished = end == offset or end >= status.st_size
             offset, memory, skipped = end, parsed.memory, skipped + parsed.skipped + too_long
@@ -56,11 +58,13 @@ def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
                 return
 
 
-def _whole_lines(file: BinaryIO, offset: int) -> tuple[bytes, int, bool]:
+def _whole_lines(file: BinaryIO, offset: int, form: Format) -> tuple[bytes, int, bool]:
     """About a chunk of complete lines, the offset after them, and whether a line past the limit was dropped."""
     file.seek(offset)
     lines = file.read(CHUNK)
     if lines.endswith(b"\n"):
+        return lines, offset + len(lines), False
+    if len(lines) < CHUNK and form.is_whole(lines[lines.rfind(b"\n") + 1 :]):
         return lines, offset + len(lines), False
     if cut := lines.rfind(b"\n") + 1:
         return lines[:cut], offset + cut, False

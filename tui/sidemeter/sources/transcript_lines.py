@@ -131,6 +131,10 @@ def decode_lines(data: bytes) -> tuple[list[Line], int]:
         return [line for line in lines if line], lines.count(None)
 
 
+def is_whole(line: bytes) -> bool:
+    return line.rstrip().endswith(b"}") and _decode_alone(line) is not None
+
+
 def _decode_alone(line: bytes) -> Line | None:
     try:
         return _decoder.decode(line)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
+
 from sidemeter.errors import StoreError
 from sidemeter.ledger.tally import Bucket, Tally
 
@@ -100,6 +102,8 @@ class Database:
             yield
         except OSError as error:
             raise StoreError(f"cannot use the store {self.path}: {error.strerror}") from error
+        except msgspec.DecodeError as error:
+            raise StoreError(f"cannot use the store {self.path}: {_EXPLANATIONS[sqlite3.SQLITE_CORRUPT]}") from error
         except sqlite3.Error as error:
             reason = _EXPLANATIONS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, str(error))
             raise StoreError(f"cannot use the store {self.path}: {reason}") from error

@@ -14,6 +14,7 @@ from typing import IO, Literal
 from msgspec import msgpack
 
 from sidemeter.errors import SidemeterError
+from sidemeter.processes import own_module
 from sidemeter.sources.otlp.claude_code import WANTED, Translation, translate
 from sidemeter.sources.otlp.decode import BadRequest, TooLarge, check_syntax, decode_logs
 
@@ -64,7 +65,7 @@ class BodyReader:
     def _ask(self, heading: str, body: bytes) -> bytes:
         with self._one_at_a_time:
             try:
-                command, pipe = [sys.executable, "-P", "-m", __name__], subprocess.PIPE
+                command, pipe = own_module(__name__), subprocess.PIPE
                 helper = self._helper or subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
                 self._helper = helper
                 assert helper.stdin and helper.stdout

@@ -1,0 +1,93 @@
+import json
+import os
+import time
+from contextlib import closing
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from sidemeter.config import load_config
+from sidemeter.engine.catch_up import catch_up, open_writer, unread
+from sidemeter.engine.viewer import Viewer
+from sidemeter.reports.spend import spend
+from sidemeter.reports.spend_formats import as_document
+from sidemeter.sources import price_list
+from sidemeter.sources.files import Catalogue
+from sidemeter.sources.otlp.decode import JSON
+from sidemeter.sources.otlp.helper import read_body
+from sidemeter.store.reader import Reader
+from sidemeter.units import FOREVER, MINUTE
+from tests import wire
+from tests.home import Home
+
+_quick = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("seeded", max_examples=60, derandomize=True, **_quick)
+settings.register_profile("fuzz", max_examples=20_000, **_quick)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(request, tmp_path, monkeypatch):
+    """No test sees the real home folder, time zone or telemetry settings."""
+    if request.node.get_closest_marker("real_client"):
+        return  # the rig seals itself, and npm needs its own settings
+    for name in list(os.environ):
+        if name.startswith(("OTEL_", "CLAUDE_", "XDG_", "SIDEMETER_", "TMUX", "NO_COLOR")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("TZ", "UTC")
+    time.tzset()
+    monkeypatch.setattr("sidemeter.control.settings.MANAGED_FOLDER", tmp_path / "managed")
+    # The same look-up without its process, which the tests of whole commands do exercise.
+    monkeypatch.setattr(price_list, "_ask_library", price_list.listed_rates)
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home(tmp_path)
+
+
+class Books:
+    """The real sources, ledger and store, in this process."""
+
+    def __init__(self, home):
+        self.places, self.now = home.places, wire.T0
+        self.writer = open_writer(home.places, load_config(home.places.config_file), lambda: self.now)
+        self.reader = Reader(self.writer.database)
+        self.viewer = Viewer(self.reader, 2 * MINUTE)
+
+    def write(self, *lines, **where):
+        path = wire.write(self.places, *lines, **where)
+        self.read()
+        return path
+
+    def read(self):
+        assert catch_up(unread(Catalogue(self.places).scan(), self.reader), self.writer) == []
+
+    def send(self, *records, **resource):
+        found = read_body("logs", json.dumps(wire.logs(*records, **resource)).encode(), JSON)
+        self.writer.write(found.events)
+        return found
+
+    def report(self, by="agent", since=0, until=FOREVER):
+        return as_document(spend(self.reader, by, since, until))
+
+    def total(self):
+        return self.report()["total"]
+
+    def rows(self, by="agent"):
+        return {row["key"]: row for row in self.report(by)["rows"]}
+
+    def causes(self):
+        return [entry.miss.cause for entry in self.reader.misses()]
+
+    def snapshot(self, seconds):
+        self.now = wire.T0 + round(seconds * 1000)
+        return self.viewer.snapshot(self.now)
+
+
+@pytest.fixture
+def books(home):
+    opened = Books(home)
+    with closing(opened.writer.database):
+        yield opened

@@ -1,0 +1,174 @@
+"""Stopping from the shell, through the real plugin where Node.js is there to run it."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from sidemeter.units import MINUTE, now
+from tests.home import wait_until
+from tests.sources.test_sessions import register
+from tests.wire import SESSION, append, reply, write
+
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="the plugin is JavaScript")
+
+
+@pytest.fixture
+def fleet(home):
+    register(home, os.getpid(), sessionId=SESSION, startedAt=now() - 20 * MINUTE, pidDomain="linux:x:pid:[1]")
+    write(home.places, reply("main", base=now()), {"type": "ai-title", "aiTitle": "Checkout"})
+    for agent, task, parent, minutes in (
+        ("a11", "Audit API", None, 0),
+        ("a12", "Audit routes", "a11", 0),
+        ("a2", "Build", None, 6),
+    ):
+        write(
+            home.places, reply(agent, base=now() - minutes * MINUTE, tool="Bash"), agent=agent, task=task, parent=parent
+        )
+    home.run("setup", "--yes")
+    return home
+
+
+@contextmanager
+def plugin(home, mode=""):
+    """Yields a list that, on leaving, holds the agents that TaskStop was called on."""
+    command = [
+        "node",
+        Path(__file__).with_name("plugin_host.mjs"),
+        home.places.plugin,
+        SESSION,
+        '["a11","a12","a2"]',
+        mode,
+    ]
+    stopped = []
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as host:
+        try:
+            wait_until((home.places.plugin_reports / f"{SESSION}.json").exists)
+            yield stopped
+        finally:
+            host.terminate()
+        output, errors = host.communicate()
+    assert errors == ""
+    stopped += output.split()
+
+
+@needs_node
+@pytest.mark.parametrize(
+    ("arguments", "ended"),
+    [
+        (["audit api"], ["a11", "a12"]),
+        (["a12"], ["a12"]),
+        (["Bui", "a2"], ["a2"]),
+        (["--idle"], ["a2"]),
+        (["--idle", "7m"], []),
+        (["Checkout"], ["a11", "a2", "a12"]),
+    ],
+)
+def test_exactly_what_was_named_stops(fleet, arguments, ended):
+    with plugin(fleet) as stopped:
+        done = fleet.run("stop", *arguments, "--yes")
+    assert (done.returncode, stopped, done.stdout.count("Stopped ")) == (0, ended, len(ended)), done.stderr
+    assert list(fleet.places.stop_requests.iterdir()) == []
+
+
+@needs_node
+def test_a_dry_run_and_a_no_say_what_would_end_and_end_nothing(fleet):
+    with plugin(fleet) as stopped:
+        said = fleet.run("stop", "--idle", "5m", "--dry-run").stdout
+        assert fleet.run("stop", "Build", typed="n\n").returncode == 1
+    assert "Build (a2): idle 6m" in said
+    assert "waiting on Bash" in said
+    assert "The parent, Checkout, will wake for one request" in said
+    assert stopped == []
+
+
+@needs_node
+@pytest.mark.parametrize(("mode", "why"), [("refuses", "TaskStop is not allowed"), ("ignores", "has not confirmed")])
+def test_an_unconfirmed_stop_says_why_and_fails(fleet, mode, why):
+    with plugin(fleet, mode):
+        done = fleet.run("stop", "Build", "--yes")
+    assert (done.returncode, why in done.stderr, "Stopped" in done.stdout) == (1, True, False)
+
+
+@needs_node
+def test_a_stale_request_stops_nothing(fleet):
+    with plugin(fleet) as stopped:
+        time.sleep(0.1)
+        run = json.loads((fleet.places.plugin_reports / f"{SESSION}.json").read_text())["run"]
+        for name, expires in (
+            (f"{run}-old", now() - 1),
+            (f"{run}-far", now() + 60 * MINUTE),
+            ("earlier-run", now() + 5000),
+        ):
+            append(fleet.places.stop_requests / f"{name}.json", {"agents": ["a2"], "expires": expires})
+        time.sleep(0.5)
+    assert stopped == []
+
+
+@needs_node
+def test_a_folder_that_others_can_reach_is_refused(fleet):
+    fleet.places.mailbox.chmod(0o777)
+    with plugin(fleet) as stopped:
+        assert "other users" in fleet.run("stop", "Build", "--yes").stderr
+    assert stopped == []
+
+
+@needs_node
+def test_the_plugin_brings_the_live_total_the_limits_and_the_context(fleet):
+    with plugin(fleet):
+        assert fleet.total()["cost_usd"] == 5
+        assert "5h 62% resets" in fleet.run("status").stdout
+        assert fleet.json("context")["threads"][0]["fixed_tokens"] == 2400
+
+
+@needs_node
+def test_a_changed_call_is_quiet_in_claude_code_and_visible_here(fleet):
+    with plugin(fleet, "changed") as stopped:
+        assert "reading usage: TypeError" in fleet.run("doctor").stdout
+        assert fleet.run("stop", "Build", "--yes").returncode == 0
+    assert stopped == ["a2"]
+
+
+@needs_node
+def test_a_guard_stops_and_records_its_reason(fleet):
+    fleet.configure('[guards]\nagent_idle = "5m"')
+    with plugin(fleet) as stopped, fleet.serving():
+        wait_until(lambda: "Stopped Build (guard: idle 6m" in fleet.log())
+    assert stopped == ["a2"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "why"),
+    [
+        (["Build"], "/tasks"),
+        (["Audit"], "more than one"),
+        (["nobody"], "no running agent"),
+        ([""], "no running agent"),
+        ([], "--idle"),
+        (["--idle", "5"], "like 90s"),
+    ],
+)
+def test_what_cannot_be_done_says_why(fleet, arguments, why):
+    done = fleet.run("stop", *arguments, "--yes")
+    assert (done.returncode, why in done.stderr) == (1, True), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("answer", "status"), [("""echo '[{"id": "job1", "state": "stopped"}]'""", 0), ("echo no daemon >&2; exit 3", 1)]
+)
+def test_a_background_session_stops_through_claude(home, answer, status):
+    register(home, os.getpid(), kind="bg", jobId="job1", name="Nightly")
+    append(home.folder / "bin/claude", "#!/bin/sh", 'echo "$@" >> ~/asked', answer).chmod(0o755)
+    done = home.run("stop", "Nightly", "--yes")
+    assert (done.returncode, (home.folder / "asked").read_text().splitlines()[0]) == (status, "stop job1")
+    assert ("no daemon" in done.stderr) == bool(status)
+
+
+def test_an_interactive_session_is_never_ended(home):
+    register(home, os.getpid(), kind="interactive", name="Mine")
+    assert "never ends one" in home.run("stop", "Mine", "--yes").stderr

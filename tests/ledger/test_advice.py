@@ -1,0 +1,69 @@
+import pytest
+
+from sidemeter.reports.advice import advice
+from sidemeter.units import FOREVER, usd
+from tests.wire import T0, cost_state, line, prompt, record, reply, usage
+
+HAIKU = "claude-haiku-4-5"
+
+
+def advised(books, kind):
+    return next((each for each in advice(books.reader, 0, FOREVER, T0) if each.kind == kind), None)
+
+
+def saving(books, kind):
+    return usd(found.saving) if (found := advised(books, kind)) else None
+
+
+@pytest.mark.parametrize(("cost", "saved"), [(3.0, 3), (0.05, None)])
+def test_turning_summaries_off(books, cost, saved):
+    books.send(record("s", T0, cost_usd=cost, query_source="agent_summary"))
+    assert saving(books, "summaries") == saved
+
+
+@pytest.mark.parametrize(("version", "start"), [("2.1.358", '"env"'), ("2.1.309", "Update Claude Code")])
+def test_the_summary_switch_depends_on_the_client(books, version, start):
+    books.write(reply("a", version=version))
+    books.send(record("s", T0, cost_usd=3.0, query_source="agent_summary"))
+    assert advised(books, "summaries").setting.startswith(start)
+
+
+@pytest.mark.parametrize(("wakes", "gap", "saved"), [(2, 600, 1.32), (1, 600, None), (2, 4000, None)])
+def test_a_one_hour_cache_net_of_its_dearer_writes(books, wakes, gap, saved):
+    books.write(*(reply(str(n), n * gap, usage(0, write=200_000)) for n in range(wakes + 1)), agent="a1")
+    assert saving(books, "long_cache") == saved
+
+
+@pytest.mark.parametrize(
+    ("agent", "model", "saved"),
+    [
+        ("a1", "claude-opus-5-5", 10),
+        ("a1", HAIKU, None),
+        ("a1", "claude-sonnet-4-6", None),
+        (None, "claude-opus-5-5", None),
+    ],
+)
+def test_a_cheaper_model_for_agents(books, agent, model, saved):
+    books.write(reply("a", 0, usage(0, 1_000_000), model), agent=agent)
+    assert saving(books, "cheaper_model") == saved
+
+
+@pytest.mark.parametrize(("lines", "saved"), [(1000, 0.8192), (200, None)])
+def test_trimming_instruction_files(books, lines, saved):
+    files = [{"path": "/shop/CLAUDE.md", "content": ("x" * 79 + "\n") * lines}]
+    replies = (reply(str(n), n, usage(read=30_000)) for n in range(232))
+    books.write(line("attachment", 0, attachment={"type": "instructions", "files": files}), *replies)
+    assert saving(books, "trim_files") == saved
+
+
+@pytest.mark.parametrize(("tokens", "saved"), [(usage(0, write=200_000), 1.21), (usage(0, read=200_000), None)])
+def test_clear_rather_than_compact_or_a_cold_resume(books, tokens, saved):
+    books.write(reply("a", 0, usage(0, write=200_000)), cost_state(0), prompt(9000), reply("b", 9001, tokens))
+    books.send(record("c", T0 + 9_100_000, query_source="compact"))
+    assert saving(books, "clear") == saved
+
+
+def test_ranked_by_dollars(books):
+    books.write(reply("a", 0, usage(0, 1_000_000)), agent="a1")
+    books.send(record("s", T0, cost_usd=30.0, query_source="agent_summary"))
+    assert [each.kind for each in advice(books.reader, 0, FOREVER, T0)] == ["summaries", "cheaper_model"]

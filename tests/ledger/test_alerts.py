@@ -1,0 +1,113 @@
+import pytest
+
+from sidemeter.config import Alerts, Guards, Span
+from sidemeter.control.plan import guard_targets
+from sidemeter.events import Client, Clients, Limit, Stop
+from sidemeter.ledger.alerts import episodes
+from sidemeter.units import HOUR, MINUTE
+from tests.wire import SESSION, T0, prompt, record, reply, usage
+
+
+@pytest.fixture
+def raised(books):
+    books.viewer.observe(Clients((Client(SESSION, T0, checked=True),)))
+    return lambda seconds, since=T0, **settings: [
+        episode.alert.kind for episode in episodes(books.snapshot(seconds), Alerts(**settings), since)
+    ]
+
+
+def cold(count, size):
+    return [reply(str(n), n, usage(write=size)) for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("lines", "kinds"),
+    [(cold(2, 200_000), ["miss"]), (cold(2, 9000), []), (cold(4, 9000), ["miss_cluster"]), (cold(1, 900_000), [])],
+)
+def test_one_costly_miss_or_a_cluster_but_no_cold_start(books, raised, lines, kinds):
+    books.write(*lines)
+    assert raised(10) == kinds
+
+
+def test_history_raises_nothing(books, raised):
+    books.write(*cold(9, 900_000))
+    assert raised(70, since=T0 + 60_000, daily_budget_usd=1, session_budget_usd=1) == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "kind", "fires", "quiet"),
+    [
+        ("rate_usd_per_hour", "rate", 60, 61),
+        ("daily_budget_usd", "daily_budget", 2, 2.01),
+        ("session_budget_usd", "session_budget", 2, 2.01),
+    ],
+)
+def test_rate_and_budgets(books, raised, setting, kind, fires, quiet):
+    books.send(record("a", T0, cost_usd=2.0))
+    assert [raised(120, **{setting: value}) for value in (fires, quiet, 0)] == [[kind], [], []]
+
+
+@pytest.mark.parametrize(
+    ("size", "tool", "seconds", "fires"),
+    [
+        (200_000, "Bash", 250, True),
+        (200_000, "Bash", 230, False),
+        (200_000, "Bash", 301, False),
+        (20_000, "Bash", 250, False),
+        (200_000, None, 250, False),
+    ],
+)
+def test_a_large_cache_about_to_expire_on_an_idle_agent(books, raised, size, tool, seconds, fires):
+    books.write(reply("a", 0, usage(write=size), tool=tool), agent="a1")
+    assert raised(seconds) == ["expiry"] * fires
+
+
+@pytest.mark.parametrize(("first_1h", "fires"), [(9000, True), (0, False)])
+def test_the_lifetime_falling(books, raised, first_1h, fires):
+    books.write(reply("a", 0, usage(write=9000, write_1h=first_1h)), reply("b", 5, usage(read=9000, write=100)))
+    assert raised(10) == ["lifetime_fell"] * fires
+
+
+@pytest.mark.parametrize(("work", "summary", "fires"), [(1.0, 0.6, True), (2.0, 0.6, False), (0.01, 0.04, False)])
+def test_a_high_summary_share(books, raised, work, summary, fires):
+    books.send(record("a", T0, cost_usd=work), record("s", T0, cost_usd=summary, query_source="agent_summary"))
+    assert raised(10) == ["summary_share"] * fires
+
+
+@pytest.mark.parametrize(("used", "resets", "fires"), [(91, HOUR, True), (89, HOUR, False), (99, 5, False)])
+def test_a_plan_limit_nearing(books, raised, used, resets, fires):
+    books.send(record("a", T0))
+    books.writer.write([Limit("five_hour", T0, used, T0 + resets)])
+    assert raised(10) == ["plan_limit"] * fires
+
+
+@pytest.mark.parametrize(("reported", "fires"), [(["a"], True), (["a", "b"], False), ([], False)])
+def test_telemetry_gone_silent(books, raised, reported, fires):
+    books.write(reply("a", 0), reply("b", 200))
+    books.send(*(record(name, T0 + 200_000 * (name == "b")) for name in reported))
+    assert raised(201) == ["source_silent"] * fires
+
+
+def test_a_stopped_agent_that_runs_again(books, raised):
+    books.write(reply("a", 0, tool="Bash"), agent="a1")
+    books.writer.write([Stop("a1", T0 + 5000, "stopped", "")])
+    assert raised(10) == []
+    books.write(prompt(20), agent="a1")
+    assert raised(21) == ["resumed"]
+
+
+@pytest.mark.parametrize(
+    ("guards", "reason"),
+    [
+        (Guards(), None),
+        (Guards(agent_cost_usd=1), "guard: cost $1.00, past $1.00"),
+        (Guards(agent_cost_usd=1.01), None),
+        (Guards(agent_idle=Span(3 * MINUTE)), "guard: idle 3m20, past 3m"),
+        (Guards(agent_idle=Span(4 * MINUTE)), None),
+    ],
+)
+def test_guards_act_on_agents_only(books, raised, guards, reason):
+    for agent in (None, "a1"):
+        books.write(reply(f"{agent}", 0, usage(0, 50_000), tool="Bash"), agent=agent)
+    found = [(target.row.key, why) for target, why in guard_targets(books.snapshot(200), guards)]
+    assert found == ([("a1", reason)] if reason else [])

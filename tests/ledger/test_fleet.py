@@ -1,0 +1,132 @@
+"""What each agent is doing, and when it counts as idle."""
+
+import pytest
+
+from sidemeter.events import Activity, Client, Clients, Stop, Tick
+from sidemeter.units import usd
+from tests.wire import SESSION, T0, cost_state, line, notification, prompt, record, reply, usage
+
+PARKED = 'Agent "x" is waiting on its own background work'
+
+
+@pytest.fixture
+def running(books):
+    books.viewer.observe(Clients((Client(SESSION, T0, checked=True),)))
+    books.write(prompt(0), reply("main", 1))
+    return books
+
+
+def row(books, seconds, key="a1"):
+    return books.snapshot(seconds).find(key)[1]
+
+
+def test_an_agents_life(running):
+    result = line("user", 20, message={"content": [{"type": "tool_result", "tool_use_id": "tool_a"}]})
+    for seconds, step, condition in (
+        (2, prompt(2), "working"),
+        (5, reply("a", 5, tool="Bash"), "tool"),
+        (20, result, "working"),
+        (25, reply("b", 25), "finished"),
+    ):
+        running.write(step, agent="a1", task="Fix it")
+        assert row(running, seconds).condition == condition
+    assert (row(running, 26).name, row(running, 26, SESSION).project) == ("Fix it", "shop")
+
+
+def test_a_blocked_agent_turns_idle_with_its_cache_running_out(running):
+    running.write(reply("a", 10, usage(0, write=200_000), tool="Bash"), agent="a1")
+    assert (row(running, 100).is_idle, row(running, 100).detail) == (False, "Bash")
+    idle = row(running, 131)
+    assert (idle.is_idle, idle.idle_for, idle.cache.expires - T0, usd(idle.cache.wake_cost)) == (
+        True,
+        121_000,
+        310_000,
+        1,
+    )
+
+
+def test_a_parked_agent_is_idle_at_once_and_wakes(running):
+    running.write(reply("a", 180), agent="a1")
+    running.write(notification("a1", 180.005, "completed", PARKED))
+    running.writer.write([Activity("a1", T0 + 180_010, "finished")])  # its meta file and the debug log say so too
+    assert (row(running, 185).condition, row(running, 185).is_idle) == ("parked", True)
+    running.write(prompt(500), agent="a1")
+    assert (row(running, 501).condition, row(running, 501).is_idle) == ("working", False)
+
+
+def test_silence_is_not_idleness(running):
+    running.send(record("a", T0 + 5000, agent_id="a1", query_source="agent:custom"))
+    running.write(prompt(5), agent="a2")
+    assert [(each.condition, each.idle_for) for each in running.snapshot(900).sessions[0].rows] == [
+        ("working", None)
+    ] * 2
+
+
+def test_either_source_carries_on_when_the_other_stops(running):
+    running.write(reply("a", 5, tool="Bash"), agent="a1")
+    running.send(record("b", T0 + 295_000, agent_id="a1", query_source="agent:custom"))
+    assert not row(running, 300).is_idle
+    running.write(reply("c", 595, tool="Bash"), agent="a1")
+    assert (row(running, 600).is_idle, running.snapshot(600).sessions[0].telemetry_lag) == (False, 300_000)
+
+
+@pytest.mark.parametrize("tool", ["Agent", None])
+def test_a_parent_is_not_idle_while_its_child_works(running, tool):
+    running.write(reply("a", 5, tool=tool), agent="a1")
+    running.write(reply("b", 395, tool="Bash"), agent="a2", task="Child", parent="a1")
+    assert (row(running, 400).alive, row(running, 400).idle_for) == (True, None)
+    assert row(running, 600).idle_for == 205_000
+    assert [each.key for each in running.snapshot(600).sessions[0].descendants("a1")] == ["a2"]
+
+
+def test_a_stop_reads_stopping_then_stopped_and_a_resume_shows(running):
+    running.write(reply("a", 5, tool="Bash"), agent="a1")
+    running.writer.write([Stop("a1", T0 + 10_000, "stopping", "")])
+    assert row(running, 10).condition == "stopping"
+    assert row(running, 60).condition == "tool", "whoever asked has gone"
+    running.write(notification("a1", 61, "killed"))
+    running.write(prompt(61.01, "[Request interrupted by user]"), agent="a1")
+    assert row(running, 62).condition == "stopped"
+    running.write(prompt(90), agent="a1")
+    assert row(running, 91).condition == "working"
+
+
+def test_nothing_in_a_crashed_session_looks_alive(running):
+    running.write(reply("a", 5, tool="Bash"), agent="a1")
+    running.viewer.observe(Clients(()))
+    running.writer.write([Activity(SESSION, T0 + 6000, "ended", verdict=True)])
+    assert [(each.condition, each.is_idle) for each in running.snapshot(7).rows()] == [("ended", False)] * 2
+    running.viewer.observe(Clients((Client(SESSION, T0 + 60_000, checked=True),)))
+    assert [each.condition for each in running.snapshot(61).rows()] == ["waiting", "ended"], "after a resume"
+
+
+def test_with_no_process_to_check_a_session_fades_or_ends(books):
+    books.write(prompt(0), reply("a", 1, tool="Bash"))
+    assert [row(books, seconds, SESSION).condition for seconds in (60, 200)] == ["tool", "silent"]
+    books.write(cost_state(0))
+    assert row(books, 201, SESSION).condition == "ended"
+
+
+def test_no_rate_is_extrapolated_from_seconds(books):
+    books.send(record("a", T0, cost_usd=1.0))
+    assert [books.snapshot(seconds).rate for seconds in (30, 120, 700)] == [None, 30 * 10**9, 0]
+
+
+@pytest.mark.parametrize(
+    ("tokens", "mode", "hourly"), [({"cache_read_tokens": 200_000}, "whole", 4.8), ({"cost_usd": 0.003}, "notes", 0.36)]
+)
+def test_cadence_and_mode_are_told_from_the_data(running, tokens, mode, hourly):
+    running.write(reply("a", 2, usage(0, write=200_000), tool="Bash"), agent="a1")
+    running.send(
+        *(record(f"s{n}", T0 + n * 30_000, agent_id="a1", query_source="agent_summary", **tokens) for n in (1, 2, 3))
+    )
+    cadence = row(running, 95).cadence
+    assert (cadence.calls, cadence.interval, cadence.mode, usd(cadence.hourly), cadence.skipping) == (
+        3,
+        30_000,
+        mode,
+        hourly,
+        False,
+    )
+    running.writer.write([Tick("a1", T0 + 120_000, "skipped", "unchanged")])
+    assert row(running, 121).cadence.skipping

@@ -1,0 +1,84 @@
+"""A rig run, driven from outside its sandbox through tmux."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.home import wait_until
+
+HERE = Path(__file__).parent
+
+
+class Rig:
+    def __init__(self, home):
+        self.home, self._numbers = home, itertools.count()
+
+    def tmux(self, *words):
+        return subprocess.run(["tmux", "-S", self.home / "tmux.sock", *words], capture_output=True, text=True).stdout
+
+    def screen(self, target="monitor"):
+        return self.tmux("capture-pane", "-p", "-t", target)
+
+    def row(self, name):
+        return next((line for line in self.screen().splitlines()[2:] if name in line and "│" not in line), "")
+
+    def sees(self, text, timeout=30, target="monitor"):
+        try:
+            wait_until(lambda: text in self.screen(target), timeout)
+        except AssertionError:
+            raise AssertionError(f"{text!r} is not in:\n{self.screen(target)}") from None
+
+    def press(self, *keys, target="monitor"):
+        for key in keys:
+            self.tmux("send-keys", "-t", target, key)
+            time.sleep(0.3)
+
+    def select(self, name):
+        self.press("Escape", "/", name, "Enter")
+
+    def say(self, line, target="claude"):
+        self.press(line, target=target)
+        time.sleep(0.7)
+        self.tmux("send-keys", "-t", target, "Enter")
+
+    def run(self, command):
+        """The exit status and output of a shell command inside."""
+        name = f"job{next(self._numbers)}"
+        self.tmux("new", "-d", f"({command}) >~/{name}.out 2>&1; echo $? >~/{name}.status")
+        status = self.home / f"{name}.status"
+        wait_until(lambda: status.exists() and status.read_text(), 60)
+        return int(status.read_text()), (self.home / f"{name}.out").read_text()
+
+    def report(self, by):
+        return json.loads(self.run(f"sidemeter report --by {by} --json")[1])
+
+    def truth(self):
+        return [json.loads(line) for line in (self.home / "truth.jsonl").read_text().splitlines()]
+
+    def claudes_totals(self):
+        """The last total that each transcript records."""
+        lines = (
+            (path.stem, json.loads(line))
+            for path in self.home.glob(".claude/projects/*/*.jsonl")
+            for line in path.open()
+        )
+        return {session: line["totalCostUSD"] for session, line in lines if line["type"] == "cost-state"}
+
+
+@contextmanager
+def rig(home, scenario, version, *options):
+    hold = "touch ~/ready; while [ ! -e ~/done ]; do sleep 0.2; done"
+    command = [sys.executable, HERE / "rig.py", HERE / f"scenarios/{scenario}.json", home, "--client", version]
+    env = os.environ | {"SEALED_PATH": str(Path(sys.executable).parent)}
+    with subprocess.Popen([*command, *options, "--during", hold], env=env) as process:
+        try:
+            wait_until(lambda: (home / "ready").exists() or process.poll() is not None, 300)
+            assert process.poll() is None, "the rig did not start"
+            yield Rig(home)
+        finally:
+            (home / "done").touch()

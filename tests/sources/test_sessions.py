@@ -1,0 +1,53 @@
+import json
+import os
+import subprocess
+import sys
+
+from sidemeter.events import Activity
+from sidemeter.sources.sessions import Sessions
+from sidemeter.units import now
+from tests.wire import append
+
+
+def register(home, pid, **fields):
+    path = append(home.places.claude / f"sessions/{pid}.json")
+    path.write_text(json.dumps({"pid": pid, "sessionId": "s1", "cwd": str(home.folder), "startedAt": now()} | fields))
+    return path
+
+
+def test_a_client_is_found_with_its_debug_file_until_it_crashes(home):
+    sessions = Sessions(home.places.claude)
+    with subprocess.Popen([sys.executable, "-c", "input()", "--debug-file", "my.log"], stdin=subprocess.PIPE) as client:
+        register(home, client.pid)
+        [found] = sessions.changes(1)[0].running
+        assert (found.session, found.debug_file) == ("s1", str(home.folder / "my.log"))
+        assert sessions.changes(2) == []
+        client.kill()
+    clients, ended = sessions.changes(3)
+    assert (clients.running, ended) == ((), Activity("s1", 3, "ended", verdict=True))
+
+
+def test_clear_ends_one_session_and_starts_another(home):
+    sessions = Sessions(home.places.claude)
+    register(home, os.getpid())
+    sessions.changes(1)
+    register(home, os.getpid(), sessionId="s2")
+    events = sessions.changes(2)
+    assert ([client.session for client in events[0].running], events[-1].thread) == (["s2"], "s1")
+
+
+def test_a_pid_that_passed_to_a_later_process_is_not_the_client(home):
+    register(home, os.getpid(), startedAt=1_700_000_000_000)
+    assert Sessions(home.places.claude).changes(1)[0].running == ()
+
+
+def test_a_client_in_a_container_cannot_be_checked(home):
+    register(home, os.getpid(), pidDomain="linux:abc:pid:[1]")
+    assert [client.checked for client in Sessions(home.places.claude).changes(1)[0].running] == [False]
+
+
+def test_a_file_in_the_middle_of_a_rewrite_ends_nothing(home):
+    sessions, path = Sessions(home.places.claude), register(home, os.getpid())
+    sessions.changes(1)
+    path.write_text("")
+    assert sessions.changes(2) == []

@@ -1,0 +1,164 @@
+"""Nothing acknowledged is lost, nothing is doubled, and a store that cannot be used is left as it is."""
+
+import http.client
+import json
+import random
+import resource
+import sqlite3
+import stat
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, suppress
+
+import grpc
+import psutil
+import pytest
+
+from sidemeter.errors import StoreError
+from tests.home import SIDEMETER, wait_until
+from tests.sources.test_receiver import export
+from tests.wire import logs, protobuf, record, reply, write
+
+
+def assert_sound(home):
+    with closing(sqlite3.connect(home.places.store)) as store:
+        assert store.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
+        assert store.execute("SELECT count(*) FROM requests").fetchone()[0] == home.total()["requests"]
+
+
+def test_kill_9_during_ingest(home):
+    chance, acknowledged = random.Random(1), 0
+
+    def batch(number):
+        return logs(*(record(f"{number}-{n}") for n in range(50)))
+
+    for _ in range(4):
+        with home.serving() as server:
+            assert home.post(batch(0))[0] == 200
+            threading.Timer(chance.uniform(0.02, 0.4), server.kill).start()
+            with suppress(OSError, http.client.HTTPException):
+                while home.post(batch(acknowledged))[0] == 200:  # the one in flight is sent again next time
+                    acknowledged += 1
+        assert home.total()["requests"] in (50 * acknowledged, 50 * (acknowledged + 1))
+    assert_sound(home)
+
+
+def test_kill_9_during_import(home):
+    command = [sys.executable, "-m", "tests.bench.corpus", home.places.claude, "--requests=18000"]
+    truth, chance = json.loads(subprocess.check_output(command))["total"], random.Random(2)
+    for _ in range(5):
+        with psutil.Popen([SIDEMETER, "report"], env=home.env, stdout=subprocess.DEVNULL) as importer:
+            time.sleep(chance.uniform(0.1, 0.9))
+            with suppress(psutil.NoSuchProcess):
+                helpers = importer.children()
+                importer.kill()
+        wait_until(lambda helpers=helpers: all(has_ended(helper) for helper in helpers))
+    total = home.total()
+    assert (total["requests"], total["output_tokens"]) == (truth["requests"], truth["output"])
+    assert total["cost_usd"] == pytest.approx(truth["cost"], abs=1e-4)
+    assert total["cache_misses"] == truth["planted_miss_ttl"] + truth["planted_miss_prefix"]
+    assert_sound(home)
+
+
+def has_ended(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs a limit that can be set on another process")
+def test_a_full_disk_is_retryable_and_loses_nothing(home):
+    with home.serving() as server:
+        assert home.post(logs(record("a")))[0] == 200
+        resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (4096, resource.RLIM_INFINITY))
+        write(home.places, reply("from a file"))
+        status, answer, headers = home.post(logs(record("b")))
+        assert (status, headers["Retry-After"], b"may be full" in answer) == (503, "1", True)
+        assert export(home, protobuf(logs(record("b")))) == grpc.StatusCode.UNAVAILABLE
+        wait_until(lambda: "may be full" in home.log())
+        resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        assert home.post(logs(record("b")))[0] == 200
+        with closing(sqlite3.connect(home.places.store)) as store:
+            wait_until(lambda: store.execute("SELECT count(*) FROM requests").fetchone()[0] == 3)
+    assert_sound(home)
+
+
+def test_a_locked_store_is_retryable(home):
+    with home.serving(), closing(sqlite3.connect(home.places.store, isolation_level=None)) as other:
+        assert home.post(logs(record("a")))[0] == 200
+        other.execute("BEGIN IMMEDIATE")
+        status, answer, _ = home.post(logs(record("b")))
+        assert (status, b"locked" in answer) == (503, True)
+        other.execute("ROLLBACK")
+        assert home.post(logs(record("b")))[0] == 200
+    assert home.total()["requests"] == 2
+
+
+@pytest.mark.parametrize(
+    ("pragma", "reason"), [("query_only = 1", "read-only"), ("max_page_count = 1", "the disk is full")]
+)
+def test_a_failed_write_names_its_cause_and_changes_nothing(books, pragma, reason):
+    books.send(record("a"))
+    books.writer.database.sql.execute(f"PRAGMA {pragma}")
+    with pytest.raises(StoreError, match=reason):
+        books.send(*(record(str(n)) for n in range(500)))
+    assert books.total()["requests"] == 1
+
+
+def scramble(path):
+    data = path.read_bytes()
+    path.write_bytes(data[:4096] + b"\xa5" * (len(data) - 4096))
+
+
+def alter(statement):
+    def run(path):
+        with closing(sqlite3.connect(path)) as store:
+            store.execute(statement)
+            store.commit()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        (lambda path: path.write_bytes(b"not a database at all, " * 50), "corrupt"),
+        (scramble, "corrupt"),
+        (alter("PRAGMA user_version = 99"), "upgrade sidemeter"),
+        (alter("PRAGMA application_id = 7"), "another program's"),
+    ],
+)
+@pytest.mark.parametrize("command", ["report", "serve", "status"])
+def test_a_store_that_cannot_be_used_is_named_and_never_overwritten(home, damage, reason, command):
+    write(home.places, reply("a"))
+    home.total()
+    damage(home.places.store)
+    before, done = home.places.store.read_bytes(), home.run(command)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert reason in done.stderr
+    assert str(home.places.store) in done.stderr
+    assert home.places.store.read_bytes() == before
+
+
+def test_a_damaged_row_is_named(home):
+    write(home.places, reply("a"))
+    home.total()
+    alter("UPDATE threads SET body = x'00'")(home.places.store)
+    assert "corrupt" in home.run("report", "--by", "agent").stderr
+
+
+def test_the_store_is_owner_only_and_in_wal_mode(home):
+    with home.serving(umask=0):
+        home.post(logs(record("a")))
+        modes = {
+            path.name: stat.S_IMODE(path.stat().st_mode) for path in (home.places.data, *home.places.data.iterdir())
+        }
+    assert modes == {"sidemeter": 0o700, **{f"sidemeter.db{ending}": 0o600 for ending in ("", "-wal", "-shm")}}
+
+
+def test_first_runs_at_the_same_moment_agree(home):
+    write(home.places, *(reply(str(n), n) for n in range(50)))
+    runs = [subprocess.Popen([SIDEMETER, "report", "--json"], env=home.env, stdout=subprocess.PIPE) for _ in range(4)]
+    assert [json.loads(run.communicate()[0])["total"]["requests"] for run in runs] == [50] * 4
