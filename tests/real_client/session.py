@@ -12,6 +12,7 @@ from pathlib import Path
 from tests.home import wait_until
 
 HERE = Path(__file__).parent
+PROGRAMS = str(Path(sys.executable).parent)
 
 
 class Rig:
@@ -19,7 +20,9 @@ class Rig:
         self.home, self._numbers = home, itertools.count()
 
     def tmux(self, *words):
-        return subprocess.run(["tmux", "-S", self.home / "tmux.sock", *words], capture_output=True, text=True).stdout
+        env = {"PATH": f"{PROGRAMS}:/home/dev/bin:/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}  # tmux passes it on
+        command = ["tmux", "-S", self.home / "tmux.sock", *words]
+        return subprocess.run(command, env=env, capture_output=True, text=True).stdout
 
     def screen(self, target="monitor"):
         return self.tmux("capture-pane", "-p", "-t", target)
@@ -74,7 +77,7 @@ class Rig:
 def rig(home, scenario, version, *options):
     hold = "touch ~/ready; while [ ! -e ~/done ]; do sleep 0.2; done"
     command = [sys.executable, HERE / "rig.py", HERE / f"scenarios/{scenario}.json", home, "--client", version]
-    env = os.environ | {"SEALED_PATH": str(Path(sys.executable).parent)}
+    env = os.environ | {"SEALED_PATH": PROGRAMS}
     with subprocess.Popen([*command, *options, "--during", hold], env=env) as process:
         try:
             wait_until(lambda: (home / "ready").exists() or process.poll() is not None, 300)

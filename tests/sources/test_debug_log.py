@@ -9,7 +9,7 @@ def log(*entries):
 
 
 def tokens(read):
-    return f"Forked agent [agent_summary] finished: 1 messages, totalUsage: input=4 output=22 cacheRead={read} cacheCreate=0"
+    return f"Forked agent [agent_summary] finished: totalUsage: input=4 output=22 cacheRead={read} cacheCreate=0"
 
 
 RUN = log(

@@ -44,7 +44,8 @@ def nanos(usd: float) -> int:
 
 
 def usd(cost: int) -> float:
-    return round(cost / DOLLAR, 6)
+    """To the nearest micro-dollar."""
+    return (cost + 500) // 1000 / 10**6
 
 
 def parse_span(text: str) -> int:

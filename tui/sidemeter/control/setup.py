@@ -88,6 +88,7 @@ def plan_setup(places: Places, receiver: Receiver, shell: Mapping[str, str]) -> 
     settings, receipt = read_settings(places.settings), _read_receipt(places)
     ours = {key for key, value in receipt.added.items() if settings.env.get(key) == value}
     wanted, values = telemetry_variables(receiver), settings.values
+    theirs = {key for key, value in settings.env.items() if key not in ours and value != ""}
     lines, notes = [], []
     if not (plugin_is_current(places) and mailbox_is_ready(places)):
         lines += [f"Install the plugin in {places.plugin}", f"Make the owner-only folder {places.mailbox}"]
@@ -98,7 +99,7 @@ def plan_setup(places: Places, receiver: Receiver, shell: Mapping[str, str]) -> 
             notes.append(f"Telemetry already comes here ({found}), and is left as it is.")
         else:
             notes += [f"Telemetry is already configured ({found}), and is left untouched.", _WITHOUT_TELEMETRY]
-    elif added := {key: value for key, value in wanted.items() if settings.env.get(key) != value}:
+    elif added := {key: value for key, value in wanted.items() if key not in theirs and settings.env.get(key) != value}:
         lines += [f'Add to "env" in {places.settings}:', *(f'  + "{key}": "{value}"' for key, value in added.items())]
         values = {**values, "env": settings.env | added}
         receipt = _Receipt(

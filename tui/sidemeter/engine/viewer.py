@@ -9,7 +9,7 @@ from sidemeter.ledger.tally import PULSE, SLOT, grouped, total
 from sidemeter.ledger.threads import Thread
 from sidemeter.store.database import EVERYONE
 from sidemeter.store.reader import Reader, Table
-from sidemeter.units import DAY, HOUR, MINUTE, SECOND, local, start_of
+from sidemeter.units import DAY, HOUR, MINUTE, SECOND
 
 RANGES = (10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY)
 
@@ -79,7 +79,7 @@ class Viewer:
             revised = {key: facts.thread for threads in self._facts.values() for key, facts in threads.items()}
         for key, thread in revised.items():
             if thread.last_at > now - RECENT:
-                self._recents[key] = fleet.recent(self.reader.series(key, now - RECENT), now)
+                self._recents[key] = self.reader.recent(key, now)
 
     def _read_facts(self, thread: Thread) -> Facts:
         latest = self.reader.latest_entries(thread.key, _LATEST_REQUESTS, thread.last_at - RECENT)
@@ -102,14 +102,14 @@ class Viewer:
         reader, step = self.reader, PULSE if length <= HOUR else SLOT
         until = now // step * step + step
         table: Table = "pulses" if step == PULSE else "totals"
-        sums = reader.lifetime(EVERYONE, until - length, table)
+        sums = reader.lifetime(EVERYONE, until - length, until, table)
         by_kind, by_model = grouped(sums, lambda bucket: bucket.kind), grouped(sums, lambda bucket: bucket.model)
-        by_slot = dict(reader.series(EVERYONE, until - length, table))
+        by_slot = dict(reader.series(EVERYONE, until - length, until, table))
         period = Period(until - length, until, step, by_slot, by_kind, by_model, total(by_kind.values()))
         return Snapshot(
             now=now,
-            today=total(tally for _, tally in reader.lifetime(EVERYONE, start_of(local(now).date()))),
-            recent=period.total if length == RECENT else fleet.recent(reader.series(EVERYONE, now - RECENT), now).tally,
+            today=reader.today(now),
+            recent=period.total if length == RECENT else reader.recent(EVERYONE, now).tally,
             rate=None,
             limits=tuple(reader.limits(now)),
             sessions=(),

@@ -16,6 +16,7 @@ from sidemeter.units import HOUR, MINUTE
 
 RECENT = 10 * MINUTE
 """The window of every rate and hit rate. A lifetime figure would hide a fresh miss."""
+_CLOCK_SKEW = MINUTE
 _LEAST_MEASURED = MINUTE
 """A rate from less than this would be an extrapolation from seconds."""
 
@@ -35,7 +36,7 @@ class Recent(NamedTuple):
 
 
 def recent(pulses: Sequence[tuple[int, Tally]], now: int) -> Recent:
-    inside = [(slot, tally) for slot, tally in pulses if slot > now - RECENT]
+    inside = [(slot, tally) for slot, tally in pulses if now - RECENT < slot < now + _CLOCK_SKEW]
     costs = [0] * (RECENT // MINUTE)
     for slot, tally in inside:
         costs[-1 - max(0, now - slot) // MINUTE] += tally.cost

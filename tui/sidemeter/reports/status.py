@@ -1,18 +1,16 @@
 """One line for tmux or Claude Code's status line."""
 
-from sidemeter.ledger.fleet import RECENT, rate, recent
-from sidemeter.ledger.tally import total
+from sidemeter.ledger.fleet import RECENT, rate
 from sidemeter.reports.cells import cost_text, limit_text
 from sidemeter.store.database import EVERYONE
 from sidemeter.store.reader import Reader
-from sidemeter.units import local, money, percent, start_of
+from sidemeter.units import money, percent
 
 
 def status_line(reader: Reader, now: int) -> str:
     """It holds no task name, so nothing in it can be taken for a tmux format."""
     with reader.database.transaction():
-        today = total(tally for _, tally in reader.lifetime(EVERYONE, start_of(local(now).date())))
-        lately = recent(reader.series(EVERYONE, now - RECENT), now).tally
+        today, lately = reader.today(now), reader.recent(EVERYONE, now).tally
         started = min((thread.first_at for thread in reader.threads_active(now - RECENT).values()), default=now)
         limits = reader.limits(now)
     parts = [f"{cost_text(today, sign=True)} today"]

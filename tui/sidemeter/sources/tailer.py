@@ -25,7 +25,7 @@ class Format(NamedTuple):
     """Takes the path, its modification time, whole lines, and the memory that it returned for the lines before."""
     rewritten: bool = False
     """The file is one document that is replaced, not a log that grows."""
-    is_whole: Callable[[bytes], bool] = lambda _: False
+    is_whole: Callable[[bytes], bool] | None = None
     """Whether a last line with no newline is nevertheless complete."""
 
 
@@ -64,7 +64,7 @@ def _whole_lines(file: BinaryIO, offset: int, form: Format) -> tuple[bytes, int,
     lines = file.read(CHUNK)
     if lines.endswith(b"\n"):
         return lines, offset + len(lines), False
-    if len(lines) < CHUNK and form.is_whole(lines[lines.rfind(b"\n") + 1 :]):
+    if len(lines) < CHUNK and form.is_whole and form.is_whole(lines[lines.rfind(b"\n") + 1 :]):
         return lines, offset + len(lines), False
     if cut := lines.rfind(b"\n") + 1:
         return lines[:cut], offset + cut, False

@@ -71,7 +71,7 @@ class Watcher:
     async def _look_around(self, watched: list[str], stop: asyncio.Event) -> None:
         """Ends when a folder comes or goes. A named debug file can be anywhere, so it is polled, not watched."""
         try:
-            while self._folders() == watched:
+            while self._folders() == watched and not stop.is_set():
                 if named := self.catalogue.debug_files:
                     await self.read([file for path in named if (file := self.catalogue.file(path))])
                 await asyncio.sleep(_LOOK_AROUND_S)

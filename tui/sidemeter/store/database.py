@@ -127,6 +127,7 @@ class Database:
             raise StoreError(f"{self.path} is another program's database; move it aside")
         if (found := self._pragma("user_version")) != FORMAT:
             raise StoreError(f"{self.path} has format {found}, newer than this sidemeter's {FORMAT}; upgrade sidemeter")
+        self.sql.execute("SELECT max(id) FROM requests")  # a store in ruins is refused before anything is written to it
         self.sql.execute("PRAGMA synchronous = NORMAL")
         self.sql.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
 

@@ -1,19 +1,21 @@
 """Every question asked of the store."""
 
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from typing import Any, Literal, TypeVar
 
 from msgspec import json, msgpack
 
 from sidemeter.events import UNATTRIBUTED, Limit, Mark, Position, SessionTotal
 from sidemeter.ledger.cache import WORK
+from sidemeter.ledger.fleet import RECENT, Recent, recent
 from sidemeter.ledger.prices import Prices, Rates
 from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import Alert
-from sidemeter.ledger.tally import SLOT, Bucket, Tally, negated, tallies
+from sidemeter.ledger.tally import SLOT, Bucket, Tally, negated, tallies, total
 from sidemeter.ledger.threads import Thread
 from sidemeter.store.database import EVERYONE, MISSED, Database, checksum
-from sidemeter.units import FOREVER
+from sidemeter.units import FOREVER, local, start_of
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Mark)
@@ -88,15 +90,22 @@ class Reader:
         query = f"SELECT * FROM {table} WHERE thread = ? AND slot >= ? AND slot < ?"
         return _as_sums(self._run(query, (thread, since, until)))
 
-    def series(self, thread: str, since: int, table: Table = "pulses") -> list[tuple[int, Tally]]:
-        query = f"SELECT slot, {_SUMMED} FROM {table} WHERE thread = ? AND slot >= ? GROUP BY slot"
-        return [(row[0], Tally._make(row[1:])) for row in self._run(query, (thread, since))]
+    def series(self, thread: str, since: int, until: int = FOREVER, table: Table = "pulses") -> list[tuple[int, Tally]]:
+        query = f"SELECT slot, {_SUMMED} FROM {table} WHERE thread = ? AND slot >= ? AND slot < ? GROUP BY slot"
+        return [(row[0], Tally._make(row[1:])) for row in self._run(query, (thread, since, until))]
 
-    def lifetime(self, thread: str, since: int = 0, table: Table = "totals") -> Sums:
+    def lifetime(self, thread: str, since: int = 0, until: int = FOREVER, table: Table = "totals") -> Sums:
         """A thread's sums over whole slots, without their times."""
         query = f"""SELECT thread, 0, session, kind, model, origin, {_SUMMED} FROM {table}
-            WHERE thread = ? AND slot >= ? GROUP BY session, kind, model, origin"""
-        return _as_sums(self._run(query, (thread, since)))
+            WHERE thread = ? AND slot >= ? AND slot < ? GROUP BY session, kind, model, origin"""
+        return _as_sums(self._run(query, (thread, since, until)))
+
+    def today(self, now: int) -> Tally:
+        day = local(now).date()
+        return total(tally for _, tally in self.lifetime(EVERYONE, start_of(day), start_of(day + timedelta(1))))
+
+    def recent(self, thread: str, now: int) -> Recent:
+        return recent(self.series(thread, now - RECENT), now)
 
     def itemised(self, session: str, until: int) -> int:
         """The cost of a session's requests up to a time."""

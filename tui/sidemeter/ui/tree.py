@@ -68,6 +68,10 @@ class Tree:
         if self.filter:
             self.cursor = next((n for n, item in enumerate(self.items) if self._matches(item.row)), 0)
 
+    def start_over(self) -> None:
+        self.items = []
+        self._places.clear()
+
     def sort_by(self, sort: str) -> None:
         self.sort = sort
         self._places.clear()

@@ -1,6 +1,9 @@
 """OTLP over HTTP."""
 
 import asyncio
+import gzip
+import io
+import zlib
 from collections.abc import Sequence
 from typing import cast
 
@@ -14,7 +17,8 @@ from sidemeter.sources.otlp.decode import JSON, MOST_BYTES, PROTOBUF, BadRequest
 from sidemeter.sources.otlp.export import Intake, is_authorised
 from sidemeter.sources.otlp.helper import Signal
 
-_MOST_BODIES = 8
+_TOO_LARGE = f"the request is larger than {MOST_BYTES >> 20} MiB"
+_MOST_BODIES = 4
 _BODY_TIMEOUT_S = 30
 
 
@@ -24,7 +28,7 @@ class HttpServer:
         self._room = asyncio.Semaphore(_MOST_BODIES)
         app = web.Application(client_max_size=MOST_BYTES + 1)
         app.router.add_post("/v1/{signal:logs|metrics|traces}", self._handle)
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        self._runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=0.1)
 
     async def start(self, hosts: Sequence[str], port: int) -> int:
         await self._runner.setup()
@@ -44,26 +48,38 @@ class HttpServer:
             return _refusal(request, 401, "a bearer token is required", {"WWW-Authenticate": "Bearer"})
         if request.content_type not in (JSON, PROTOBUF):
             return _refusal(request, 415, f"the content type must be {PROTOBUF} or {JSON}")
-        if request.headers.get("Content-Encoding", "").lower() not in ("", "identity", "gzip", "deflate"):
+        if (encoding := request.headers.get("Content-Encoding", "").lower()) not in ("", "identity", "gzip"):
             return _refusal(request, 415, "the content encoding must be gzip or none")
-        too_large = f"the request is larger than {MOST_BYTES >> 20} MiB"
         if (request.content_length or 0) > MOST_BYTES:
-            return _refusal(request, 413, too_large)
+            return _refusal(request, 413, _TOO_LARGE)
         signal = cast(Signal, request.match_info["signal"])
         try:
             async with self._room:
                 body = await asyncio.wait_for(request.read(), _BODY_TIMEOUT_S)
+                if encoding == "gzip":
+                    body = await asyncio.to_thread(_unzipped, body)
                 return _answer(request, 200, await self._intake.export(signal, body, request.content_type))
         except web.HTTPRequestEntityTooLarge:
-            return _refusal(request, 413, too_large)
+            return _refusal(request, 413, _TOO_LARGE)
         except TooLarge as error:
             return _refusal(request, 413, str(error))
         except BadRequest as error:
             return _refusal(request, 400, str(error))
         except web.RequestPayloadError:
-            return _refusal(request, 400, "the body is cut short, or is not the gzip that it claims to be")
+            return _refusal(request, 400, "the body is cut short")
         except (SidemeterError, TimeoutError) as error:
             return _refusal(request, 503, str(error) or "the body was too slow to arrive", {"Retry-After": "1"})
+
+
+def _unzipped(body: bytes) -> bytes:
+    """aiohttp would take a stream that is cut short for a whole one."""
+    try:
+        whole = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MOST_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise BadRequest(f"the body is not whole gzip: {error}") from error
+    if len(whole) > MOST_BYTES:
+        raise TooLarge(_TOO_LARGE)
+    return whole
 
 
 def _refusal(request: web.Request, status: int, why: str, headers: dict[str, str] | None = None) -> web.Response:
