@@ -1,7 +1,7 @@
 """Redraws the screenshots from the demo, with a fixed clock.
 
-./uvw run python -m screenshots.draw            the ones kept here
-./uvw run python -m screenshots.draw FOLDER     every view and dialog, at three sizes, dark and light
+.ci/uv run python -m screenshots.draw            the ones kept here
+.ci/uv run python -m screenshots.draw FOLDER     every view and dialog, at three sizes, dark and light
 """
 
 import asyncio

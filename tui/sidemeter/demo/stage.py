@@ -21,7 +21,7 @@ class Stage:
         places = Places.under(folder)
         # A short warning keeps the story in order: the miss first, then the cache that is about to go cold.
         alerts = Alerts(
-            notify=False, bell=False, summary_percent=0, rate_usd_per_hour=0, expiry_warning=Span(8 * SECOND)
+            notify=False, bell=False, summary_percent=0, rate_usd_per_hour=0, expiry_warning=Span(6 * SECOND)
         )
         config = Config(alerts=alerts, receiver=Receiver(grpc_port=0, http_port=0))
         setup.apply(places, setup.plan_setup(places, config.receiver, {}))
