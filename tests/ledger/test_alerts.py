@@ -37,7 +37,7 @@ def test_history_raises_nothing(books, raised):
 @pytest.mark.parametrize(
     ("setting", "kind", "fires", "quiet"),
     [
-        ("rate_usd_per_hour", "rate", 60, 61),
+        ("rate_usd_per_hour", "rate", 12, 13),
         ("daily_budget_usd", "daily_budget", 2, 2.01),
         ("session_budget_usd", "session_budget", 2, 2.01),
     ],

@@ -56,11 +56,11 @@ def parse_span(text: str) -> int:
     return round(sum(float(count) * _SPANS[unit[0]] for count, unit in re.findall(_SPAN, typed)))
 
 
-def amount(cost: int) -> str:
+def amount(cost: int, estimated: bool = False) -> str:
     """Dollars without the sign. A cost under a cent keeps a third digit, so that it never reads as free."""
     if 0 < cost < DOLLAR // 2000:
         return "<.001"
-    return f"{cost / DOLLAR:,.{3 if 0 < cost < DOLLAR // 100 else 2}f}"
+    return f"{'~' * estimated}{cost / DOLLAR:,.{3 if 0 < cost < DOLLAR // 100 else 2}f}"
 
 
 def money(cost: int, estimated: bool = False) -> str:

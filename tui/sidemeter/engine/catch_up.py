@@ -26,9 +26,9 @@ from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from sidemeter.store.writer import Writer
 
-_JOB_BYTES = 32 * 2**20
+_JOB_BYTES = 24 * 2**20
 _MOST_WORKERS = 4
-_BULK_CACHE_KIB = 48 * 1024
+_JOBS_A_COMMIT = 4
 
 _Job = list[tuple[Position, Format]]
 _Result = tuple[list[Event], list[str]]
@@ -45,20 +45,25 @@ def unread(files: Iterable[File], reader: Reader) -> list[File]:
     return sorted((file for file in files if stamps.get(file.path) != file.stamp), key=lambda file: -file.modified)
 
 
-def catch_up(files: Sequence[File], writer: Writer, progress: Callable[[float], None] = lambda _: None) -> list[str]:
+def catch_up(files: Sequence[File], writer: Writer, progress: Callable[[float], None] | None = None) -> list[str]:
     """Store what is new in `files`. Returns a message for each that could not be read."""
     jobs = list(_jobs(files, Reader(writer.database)))
     if len(jobs) > 1:
-        writer.database.sql.execute(f"PRAGMA cache_size = -{_BULK_CACHE_KIB}")
+        writer.database.expect_bulk()
+    results = _in_parallel(jobs, writer) if len(jobs) > 1 else map(_read, jobs)
+    together = 1 if progress else _JOBS_A_COMMIT  # whoever watches progress also wants the store between commits
+    pending: list[Event] = []
     problems = []
     gc.disable()  # nothing here makes cycles, and the collector would walk every request many times
     try:
-        for done, (events, unreadable) in enumerate(
-            _in_parallel(jobs, writer) if len(jobs) > 1 else map(_read, jobs), 1
-        ):
-            writer.write(events)
+        for done, (events, unreadable) in enumerate(results, 1):
+            pending += events
             problems += unreadable
-            progress(done / len(jobs))
+            if done % together == 0 or done == len(jobs):
+                writer.write(pending)
+                pending = []
+            if progress:
+                progress(done / len(jobs))
     finally:
         gc.enable()
     return problems
@@ -101,7 +106,7 @@ def _in_parallel(jobs: Sequence[_Job], writer: Writer) -> Iterator[_Result]:
     workers = min(_MOST_WORKERS, os.cpu_count() or 1)
     decode = msgpack.Decoder(_Result).decode
     with ProcessPoolExecutor(workers, initializer=_serve_parent) as pool:
-        ahead = 3 * workers  # enough to keep them busy, and a bound on memory
+        ahead = 2 * _JOBS_A_COMMIT + workers  # enough to keep them busy, and a bound on memory
         pending = deque(pool.submit(_read_packed, job) for job in jobs[:ahead])
         writer.prices_for()
         for job in jobs[ahead:]:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from sidemeter.config import Alerts, Guards
 from sidemeter.ledger.cache import describe_cause
+from sidemeter.ledger.fleet import RECENT
 from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import Alert, Row, Session, Snapshot
-from sidemeter.units import DAY, DOLLAR, MINUTE, clock_time, local, money, nanos, percent, plural, span, tokens
+from sidemeter.units import DAY, DOLLAR, HOUR, MINUTE, clock_time, local, money, nanos, percent, plural, span, tokens
 
 CLUSTER_WINDOW = 5 * MINUTE
 _LEAST_SUMMARY_COST = DOLLAR // 2
@@ -71,9 +72,10 @@ def miss_message(entry: Entry, name: str) -> str:
 
 def _overall(snapshot: Snapshot, settings: Alerts) -> Iterator[Episode]:
     now, spent = snapshot.now, snapshot.today.cost
-    if snapshot.rate and 0 < nanos(settings.rate_usd_per_hour) <= snapshot.rate:
-        message = f"Spending {money(snapshot.rate)} an hour, past {money(nanos(settings.rate_usd_per_hour))}"
-        yield Episode("rate", Alert("rate", now, message, cost=snapshot.rate), 10 * MINUTE)
+    # Over the whole window however young the session, so that the burst of a cold start is no alarm.
+    if 0 < (most := nanos(settings.rate_usd_per_hour)) <= (hourly := snapshot.recent.cost * HOUR // RECENT):
+        message = f"{money(snapshot.recent.cost)} spent in {span(RECENT)}, past a rate of {money(most)} an hour"
+        yield Episode("rate", Alert("rate", now, message, cost=hourly), RECENT)
     if 0 < (budget := nanos(settings.daily_budget_usd)) <= spent:
         message = f"{money(spent)} today, past the daily budget of {money(budget)}"
         yield Episode(f"day {local(now).date()} {budget}", Alert("daily_budget", now, message, cost=spent))

@@ -13,8 +13,7 @@ def cost_text(tally: Tally, sign: bool = False) -> str:
     """`~` marks a cost that rests on list prices, and `+?` one that leaves out unpriced requests."""
     if tally.unpriced and not tally.cost:
         return "unpriced"
-    text = money(tally.cost) if sign else amount(tally.cost)
-    return f"{'~' * bool(tally.estimated)}{text}{'+?' * bool(tally.unpriced)}"
+    return (money if sign else amount)(tally.cost, bool(tally.estimated)) + "+?" * bool(tally.unpriced)
 
 
 def hit_rate(tally: Tally) -> Line:

@@ -8,8 +8,9 @@ from typing import BinaryIO, NamedTuple
 
 from sidemeter.events import Event, Heard, Position, Source
 
-CHUNK = 2**20
+CHUNK = 2**19
 LONGEST_LINE = 128 * 2**20
+_LARGEST_DOCUMENT = 8 * 2**20
 _CHECKED_BYTES = 256
 
 
@@ -40,7 +41,9 @@ def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
         status = os.fstat(file.fileno())
         stamp, modified = stamp_of(status), status.st_mtime_ns // 10**6
         if form.rewritten:
-            parsed = form.parse(path, modified, file.read(8 * CHUNK).removeprefix(codecs.BOM_UTF8), position.memory)
+            parsed = form.parse(
+                path, modified, file.read(_LARGEST_DOCUMENT).removeprefix(codecs.BOM_UTF8), position.memory
+            )
             yield [*parsed.events, Heard(form.source, modified), Position(path, stamp, memory=parsed.memory)]
             return
         if position.offset and _checksum(file, position.offset) != position.checksum:

@@ -96,6 +96,11 @@ class Database:
     def close(self) -> None:
         self.sql.close()
 
+    def expect_bulk(self) -> None:
+        """Trade memory for fewer rewrites of the indexes."""
+        self.sql.execute("PRAGMA cache_size = -49152")
+        self.sql.execute("PRAGMA wal_autocheckpoint = 16000")
+
     @contextmanager
     def explained(self) -> Iterator[None]:
         try:
@@ -129,6 +134,7 @@ class Database:
             raise StoreError(f"{self.path} has format {found}, newer than this sidemeter's {FORMAT}; upgrade sidemeter")
         self.sql.execute("SELECT max(id) FROM requests")  # a store in ruins is refused before anything is written to it
         self.sql.execute("PRAGMA synchronous = NORMAL")
+        self.sql.execute("PRAGMA wal_autocheckpoint = 4000")
         self.sql.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
 
     def _use_wal(self) -> None:

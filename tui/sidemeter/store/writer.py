@@ -43,6 +43,7 @@ class Writer:
         self.database, self._price_list, self._clock = database, price_list, clock
         self._reader, self._sql = Reader(database), database.sql
         self._prices: Prices | None = None
+        database.sql.execute("PRAGMA cache_size = -8192")  # the id indexes are hit at random
 
     def write(self, events: Sequence[Event]) -> News:
         requests = [event for event in events if type(event) is Request]

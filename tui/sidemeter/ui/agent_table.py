@@ -117,7 +117,7 @@ def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
         at_risk: Role = "warn" if row.is_idle else "dim"
         left = row.cache.expires - now
         cells["warm"] = styled(_countdown(left), at_risk) if left > 0 else styled("cold", at_risk)
-        cells["wake"] = styled("" if row.cache.wake_cost is None else f"~{amount(row.cache.wake_cost)}", at_risk)
+        cells["wake"] = styled("" if row.cache.wake_cost is None else amount(row.cache.wake_cost, True), at_risk)
     return cells | {
         "summaries": styled(_summaries(row.cadence), "summary"),
         "model": styled(short_model(row.model), "dim"),

@@ -59,7 +59,8 @@ def banner(snapshot: Snapshot, notice: Line, width: int) -> Line:
     for entry in snapshot.misses[-1:]:
         if found := snapshot.find(entry.request.thread):
             news.append((entry.request.at, miss_message(entry, found[1].name)))
-    at, message = max(news, default=(0, ""))
+    # A fresh miss leads, even over an alert that it set off.
+    at, message = news[-1] if news and now - news[-1][0] < _ALERT_LEADS_FOR else max(news, default=(0, ""))
     when = f"{clock_time(at, now)} " if at and (width >= 60 or now - at > MINUTE) else ""
     latest: Line = [(" ▲ ", "bad"), (when, "dim"), (message, "bad")]
     if notice:

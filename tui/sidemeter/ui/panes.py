@@ -189,9 +189,9 @@ def _cadence_cells(row: Row, lane: Line) -> list[Line]:
         lane,
         styled(span(cadence.interval) if cadence.interval else "–"),
         styled(cadence.mode, "dim"),
-        styled("–" if cadence.call_cost is None else f"~{amount(cadence.call_cost)}"),
+        styled("–" if cadence.call_cost is None else amount(cadence.call_cost, True)),
         # A blocked agent's ticks are skipped, and cost nothing.
-        styled(f"~{amount(cadence.hourly)}" if cadence.hourly and row.alive and not cadence.skipping else "–"),
+        styled(amount(cadence.hourly, True) if cadence.hourly and row.alive and not cadence.skipping else "–"),
         styled(percent(row.own.summary_share) if row.own.summaries else "–"),
     ]
 

@@ -127,7 +127,7 @@ def _json_attributes(attributes: list[_Attribute] | None, wanted: frozenset[str]
                 found[attribute.key] = value.string_value
             elif value.int_value is not None:
                 found[attribute.key] = value.int_value
-            elif value.double_value not in (None, {}):
+            elif value.double_value is not None and value.double_value != {}:
                 found[attribute.key] = value.double_value
     return found
 

@@ -36,7 +36,7 @@ def read_body(signal: str, body: bytes, content_type: str) -> Translation:
 class BodyReader:
     def __init__(self) -> None:
         self._helper: subprocess.Popen[bytes] | None = None
-        self._one_at_a_time = threading.Lock()
+        self._sending, self._receiving = threading.Lock(), threading.Lock()
         self._idle: asyncio.TimerHandle | None = None
         self._waiting = 0
 
@@ -63,17 +63,25 @@ class BodyReader:
                 helper.kill()
 
     def _ask(self, heading: str, body: bytes) -> bytes:
-        with self._one_at_a_time:
-            try:
-                command, pipe = own_module(__name__), subprocess.PIPE
-                helper = self._helper or subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
-                self._helper = helper
+        """The next body is sent while this one is being read, and answers come back in the same order."""
+        try:
+            with self._sending:
+                helper = self._helper = self._helper or _start_helper()
                 assert helper.stdin and helper.stdout
                 _send(helper.stdin, heading.encode(), body)
+                self._receiving.acquire()
+            try:
                 return _receive(helper.stdout)
-            except (OSError, EOFError, ValueError) as error:
-                self.close()
-                raise SidemeterError("the process that reads large requests ended") from error
+            finally:
+                self._receiving.release()
+        except (OSError, EOFError, ValueError) as error:
+            self.close()
+            raise SidemeterError("the process that reads large requests ended") from error
+
+
+def _start_helper() -> "subprocess.Popen[bytes]":
+    pipe = subprocess.PIPE
+    return subprocess.Popen(own_module(__name__), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, pipesize=2**20)
 
 
 def _send(pipe: IO[bytes], *messages: bytes) -> None:
@@ -92,7 +100,7 @@ def _receive(pipe: IO[bytes]) -> bytes:
 
 def _answer_requests() -> None:
     """Until its input closes, as it does however sidemeter ends."""
-    gc.disable()
+    gc.set_threshold(100_000)
     while True:
         signal, content_type = _receive(sys.stdin.buffer).decode().split()
         try:
