@@ -5,6 +5,7 @@ import time
 from datetime import UTC, datetime
 
 from sidemeter.demo.stage import Stage
+from sidemeter.engine.catch_up import unread
 from sidemeter.ui.app import SidemeterApp
 from sidemeter.units import millis
 
@@ -36,12 +37,12 @@ class Staged:
 
     def _is_settled(self):
         monitor, clients = self.stage.monitor, self.stage.story.clients
-        snapshot, stamps = self.app.dashboard.snapshot, monitor.collector.reader.stamps()
+        snapshot = self.app.dashboard.snapshot
         return (
             snapshot is not None
             and snapshot.loading is None
             and not any(client.telemetry for client in clients)
-            and all(stamps.get(file.path) == file.stamp for file in monitor.collector.catalogue.scan())
+            and not unread(monitor.collector.catalogue.scan(), monitor.collector.reader)
             and snapshot == monitor.snapshot()
         )
 

@@ -1,6 +1,7 @@
 """Arguments only. Each command's module is imported when it runs, so that help and quick commands stay quick."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -108,7 +109,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     module, _, function = options.run.partition(".")
     try:
-        status: int = getattr(importlib.import_module(f"sidemeter.commands.{module}"), function)(options)
+        gc.disable()  # what imports make lives for good, so collecting it would only slow the start and the exit
+        command = getattr(importlib.import_module(f"sidemeter.commands.{module}"), function)
+        gc.freeze()
+        gc.enable()
+        status: int = command(options)
         sys.stdout.flush()
     except SidemeterError as error:
         print(f"sidemeter: {error}", file=sys.stderr)

@@ -9,7 +9,7 @@ import os
 import sys
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import msgpack
@@ -38,10 +38,10 @@ def open_writer(places: Places, config: Config, clock: units.Clock = units.now) 
     return Writer(Database(places.store), GenaiPrices(config.prices), clock)
 
 
-def unread(files: Iterable[File], reader: Reader) -> list[File]:
+def unread(files: Sequence[File], reader: Reader) -> list[File]:
     """The files that changed since they were last read, newest first."""
     with reader.database.transaction():
-        stamps = reader.stamps()
+        stamps = reader.stamps(file.path for file in files)
     return sorted((file for file in files if stamps.get(file.path) != file.stamp), key=lambda file: -file.modified)
 
 

@@ -42,7 +42,10 @@ def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
         stamp, modified = stamp_of(status), status.st_mtime_ns // 10**6
         if form.rewritten:
             parsed = form.parse(
-                path, modified, file.read(_LARGEST_DOCUMENT).removeprefix(codecs.BOM_UTF8), position.memory
+                path,
+                modified,
+                file.read(min(status.st_size, _LARGEST_DOCUMENT)).removeprefix(codecs.BOM_UTF8),
+                position.memory,
             )
             yield [*parsed.events, Heard(form.source, modified), Position(path, stamp, memory=parsed.memory)]
             return
@@ -51,7 +54,7 @@ def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
 
         offset, memory, skipped = position.offset, position.memory, position.skipped
         while True:
-            lines, end, too_long = _whole_lines(file, offset, form)
+            lines, end, too_long = _whole_lines(file, offset, status.st_size, form)
             parsed = form.parse(path, modified, lines.removeprefix(codecs.BOM_UTF8), memory)
             finished = end == offset or end >= status.st_size
             offset, memory, skipped = end, parsed.memory, skipped + parsed.skipped + too_long
@@ -61,10 +64,10 @@ def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
                 return
 
 
-def _whole_lines(file: BinaryIO, offset: int, form: Format) -> tuple[bytes, int, bool]:
+def _whole_lines(file: BinaryIO, offset: int, size: int, form: Format) -> tuple[bytes, int, bool]:
     """About a chunk of complete lines, the offset after them, and whether a line past the limit was dropped."""
     file.seek(offset)
-    lines = file.read(CHUNK)
+    lines = file.read(max(0, min(CHUNK, size - offset)))
     if lines.endswith(b"\n"):
         return lines, offset + len(lines), False
     if len(lines) < CHUNK and form.is_whole and form.is_whole(lines[lines.rfind(b"\n") + 1 :]):

@@ -28,7 +28,9 @@ def plausible_times() -> range:
 
 def clean(text: str, longest: int = LONGEST_NAME) -> str:
     """One printable line of bounded length, without e-mail addresses."""
-    line = _ADDRESS.sub("(address)", _UNPRINTABLE.sub(" ", text[: 2 * longest])).strip()
+    line = text[: 2 * longest]
+    line = (line if line.isprintable() else _UNPRINTABLE.sub(" ", line)).strip()
+    line = _ADDRESS.sub("(address)", line) if "@" in line else line
     return line if len(line) <= longest else line[: longest - 1] + "…"
 
 

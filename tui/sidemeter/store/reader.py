@@ -196,8 +196,8 @@ class Reader:
         found = self._decoded(Position, "SELECT body FROM positions WHERE path = ?", path)
         return found[0] if found else Position(path)
 
-    def stamps(self) -> dict[str, str]:
-        return dict(self._run("SELECT path, stamp FROM positions"))
+    def stamps(self, paths: Iterable[str]) -> dict[str, str]:
+        return dict(self._run(f"SELECT path, stamp FROM positions WHERE path {_AMONG}", (_as_list(paths),)))
 
     def skipped_lines(self) -> int:
         return int(self._run("SELECT total(skipped) FROM positions").fetchone()[0])

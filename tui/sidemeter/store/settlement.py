@@ -108,14 +108,21 @@ class Settlement:
             judged = [entry for entry in judged if entry not in unchanged]
         self._sql.executemany("DELETE FROM requests WHERE id = ?", [(row,) for row in old])
         self._insert("requests (local_key, request_id, thread, at, flags, body)", list(map(_row, judged)))
-        self._book_entries("totals", SLOT, 0, old.values(), judged)
-        self._book_entries("pulses", PULSE, self._now - PULSES_KEPT, old.values(), judged)
+        self._book_entries(list(old.values()), judged)
 
-    def _book_entries(self, table: Table, slot: int, since: int, old: Iterable[Entry], new: Iterable[Entry]) -> None:
-        removed = tallies([entry for entry in old if entry.request.at >= since], slot)
-        added = tallies([entry for entry in new if entry.request.at >= since], slot)
-        self._book(table, [*added, *((bucket, negated(tally)) for bucket, tally in removed)])
-        self.sessions.update(bucket.session for bucket, _ in added + removed)
+    def _book_entries(self, old: Sequence[Entry], new: Sequence[Entry]) -> None:
+        """Recent requests are summed finely, for the graphs, and those sums are summed again for the totals."""
+        horizon = (self._now - PULSES_KEPT) // PULSE * PULSE
+
+        def changes(slot: int, recent: bool) -> Sums:
+            added, removed = ([e for e in entries if (e.request.at >= horizon) == recent] for entries in (new, old))
+            return [*tallies(added, slot), *((bucket, negated(tally)) for bucket, tally in tallies(removed, slot))]
+
+        pulses = changes(PULSE, recent=True)
+        totals = changes(SLOT, recent=False) + [(b._replace(slot=b.slot // SLOT * SLOT), t) for b, t in pulses]
+        self._book("pulses", pulses)
+        self._book("totals", totals)
+        self.sessions.update(bucket.session for bucket, _ in totals)
 
     def _book(self, table: Table, changes: Sums) -> None:
         everyone = grouped(changes, lambda b: Bucket(EVERYONE, b.slot, "", b.kind, b.model, b.origin))

@@ -1,7 +1,7 @@
 """OTLP log requests, in JSON or protobuf, into one record shape."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
@@ -28,7 +28,7 @@ class TooLarge(Exception):
     pass
 
 
-class Record(NamedTuple):
+class Record(Struct, gc=False):
     service: str
     version: str
     nanoseconds: Any
