@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-SUITES = ("commands", "screen", "ingest", "scale")
+SUITES = ("commands", "screen", "ingest", "scale", "plugin")
 
 
 class Bench:
@@ -25,7 +25,12 @@ class Bench:
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; scale needs 10 GB of disk")
+    parser.add_argument(
+        "suites",
+        nargs="*",
+        metavar="SUITE",
+        help=f"of {', '.join(SUITES)}; scale needs 10 GB of disk, and plugin the real client",
+    )
     parser.add_argument("--keep", metavar="FOLDER", help="keep the generated histories here for the next run")
     parser.add_argument("--seed", type=int, default=1, help="another seed gives other histories")
     options = parser.parse_args()

@@ -40,7 +40,7 @@ class Role(NamedTuple):
 
 _CAST = {
     ("Checkout clean-up", "shop"): (
-        Role("Refactor payment retries", 150_000, -523, summary_misses=5, label="Editing retry_policy.py"),
+        Role("Refactor payment retries", 150_000, -525, summary_misses=2, label="Editing retry_policy.py"),
         Role("Migrate order tables", 70_000, -515, 5, misses=(-340, -150, 45), label="Running the migration"),
         Role("Check the indexes", 30_000, -200, 9, parent="Migrate order tables", label="Reading schema.sql"),
         Role("Wait for release build", 180_000, -315, blocks=-290, label="Watching the build"),

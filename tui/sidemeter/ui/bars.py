@@ -11,6 +11,7 @@ from sidemeter.ui.canvas import Frame, Hotspot
 from sidemeter.units import MINUTE, SECOND, clock_time, money, percent, plural
 
 _ALERT_LEADS_FOR = 15 * SECOND
+_SET_OFF_WITHIN = 6 * SECOND
 _ALERT_SHOWN_FOR = 10 * MINUTE
 _NEARING_PERCENT = 80
 _HEALTH: dict[str, tuple[str, Role]] = {
@@ -55,12 +56,11 @@ def _spread(pieces: Sequence[Line], width: int) -> Line:
 def banner(snapshot: Snapshot, notice: Line, width: int) -> Line:
     """The one most urgent thing. A fault outranks all but the newest alert."""
     now = snapshot.now
-    news = [(alert.at, alert.message) for alert in snapshot.alerts[:1]]
+    at, message = next(((alert.at, alert.message) for alert in snapshot.alerts), (0, ""))
     for entry in snapshot.misses[-1:]:
-        if found := snapshot.find(entry.request.thread):
-            news.append((entry.request.at, miss_message(entry, found[1].name)))
-    # A fresh miss leads, even over an alert that it set off.
-    at, message = news[-1] if news and now - news[-1][0] < _ALERT_LEADS_FOR else max(news, default=(0, ""))
+        # A miss leads even over an alert that it set off a moment later.
+        if entry.request.at + _SET_OFF_WITHIN > at and (found := snapshot.find(entry.request.thread)):
+            at, message = entry.request.at, miss_message(entry, found[1].name)
     when = f"{clock_time(at, now)} " if at and (width >= 60 or now - at > MINUTE) else ""
     latest: Line = [(" ▲ ", "bad"), (when, "dim"), (message, "bad")]
     if notice:
