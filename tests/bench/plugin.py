@@ -8,7 +8,7 @@ from statistics import median
 from tests.home import wait_until
 from tests.real_client.session import rig
 
-_WATCHED_S, _EXITS = 60, 5
+_WATCHED_S, _EXITS = 30, 7
 
 
 def cpu_seconds(run):
@@ -37,7 +37,7 @@ def run(bench):
         for name, before in (("without setup", "true"), ("with setup", "sidemeter setup --yes >/dev/null")):
             with rig(bench.scratch(), "brief", version, "--otlp", "none", "--no-debug", "--before", before) as client:
                 wait_until(lambda client=client: len(client.truth()) >= 7)
-                time.sleep(30)
+                time.sleep(15)
                 start = cpu_seconds(client)
                 time.sleep(_WATCHED_S)
                 bench.say(f"{version} {name}: idle CPU", f"{(cpu_seconds(client) - start) / _WATCHED_S:.1%}")

@@ -26,7 +26,8 @@ const $ = {
     async call({ task_id }) {
       console.log(task_id)
       if (mode === 'refuses') throw new Error('TaskStop is not allowed')
-      if (mode !== 'ignores') agents.find(({ id }) => id === task_id).status = 'killed'
+      const after = { ignores: 'running', renamed: 'in_progress', late: 'completed' }[mode] ?? 'killed'
+      agents.find(({ id }) => id === task_id).status = after
       return {}
     },
   },

@@ -97,6 +97,7 @@ def test_setup_follows_a_change_of_port(home):
     [
         {"CLAUDE_CODE_ENABLE_TELEMETRY": "1", "OTEL_EXPORTER_OTLP_ENDPOINT": "https://collector.example"},
         {"CLAUDE_CODE_ENABLE_TELEMETRY": "0"},
+        {"CLAUDE_CODE_ENABLE_TELEMETRY": ""},
         {"OTEL_METRICS_EXPORTER": "otlp"},
         {"OTEL_LOGS_EXPORTER": "none"},
         {"OTEL_LOG_USER_PROMPTS": "1"},

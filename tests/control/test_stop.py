@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from sidemeter.units import MINUTE, now
-from tests.home import wait_until
+from tests.home import SIDEMETER, wait_until
 from tests.sources.test_sessions import register
 from tests.wire import SESSION, append, reply, write
 
@@ -88,7 +88,15 @@ def test_a_dry_run_and_a_no_say_what_would_end_and_end_nothing(fleet):
 
 
 @needs_node
-@pytest.mark.parametrize(("mode", "why"), [("refuses", "TaskStop is not allowed"), ("ignores", "has not confirmed")])
+@pytest.mark.parametrize(
+    ("mode", "why"),
+    [
+        ("refuses", "TaskStop is not allowed"),
+        ("ignores", "has not confirmed"),
+        ("renamed", "has not confirmed"),
+        ("late", "already finished"),
+    ],
+)
 def test_an_unconfirmed_stop_says_why_and_fails(fleet, mode, why):
     with plugin(fleet, mode):
         done = fleet.run("stop", "Build", "--yes")
@@ -172,3 +180,16 @@ def test_a_background_session_stops_through_claude(home, answer, status):
 def test_an_interactive_session_is_never_ended(home):
     register(home, os.getpid(), kind="interactive", name="Mine")
     assert "never ends one" in home.run("stop", "Mine", "--yes").stderr
+
+
+@needs_node
+@pytest.mark.parametrize(
+    ("where", "why"), [({"agent": "a2"}, "it woke"), ({"agent": "a3", "task": "New", "parent": "a2"}, "another agent")]
+)
+def test_a_yes_covers_only_what_the_question_named(fleet, where, why):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with plugin(fleet) as stopped, subprocess.Popen([SIDEMETER, "stop", "--idle"], env=fleet.env, **pipes) as asking:
+        assert asking.stdout.readline() == b"To stop:\n"
+        write(fleet.places, reply("later", base=now(), tool="Bash"), **where)
+        errors = asking.communicate(b"y\n")[1].decode()
+    assert (asking.returncode, why in errors, stopped) == (1, True, [])

@@ -10,8 +10,10 @@ import pytest
 
 from sidemeter.bus import Bus
 from sidemeter.engine import collector
-from sidemeter.events import Label
+from sidemeter.errors import StoreError
+from sidemeter.events import Label, Request
 from sidemeter.sources import sessions, watcher
+from sidemeter.store.writer import Writer
 from sidemeter.units import DAY, HOUR, MINUTE, millis, now
 from tests.home import is_listening, wait_until
 from tests.sources.test_debug_log import RUN
@@ -173,3 +175,27 @@ async def test_the_bus_slows_its_senders_and_drops_nothing():
     await asyncio.gather(*senders)
     delivery.cancel()
     assert sorted(int(label.thread) for label in stored) == list(range(500))
+
+
+async def test_a_failed_history_load_is_tried_again(home, start, monkeypatch):
+    os.utime(write(home.places, reply("old")), (1, 1))
+    real, failures = Writer.write, [StoreError("the disk is full")]
+
+    def write_or_fail(writer, events):
+        if failures and any(isinstance(event, Request) for event in events):
+            raise failures.pop()
+        return real(writer, events)
+
+    monkeypatch.setattr(Writer, "write", write_or_fail)
+    assert (await start()).collector.reader.has_requests()
+    assert not failures
+
+
+async def test_a_plugin_report_that_another_process_read_first_still_counts(home, books, start):
+    home.places.plugin_reports.mkdir(parents=True)
+    register(home, os.getpid())
+    monitor = await start()
+    await asyncio.sleep(0.3)
+    append(home.places.plugin_reports / "s1.json", {"session": "s1", "run": "r", "at": now()})
+    books.read()
+    await until(lambda: ("plugin", "live") in monitor.latest.health)

@@ -81,11 +81,21 @@ def test_a_plan_limit_nearing(books, raised, used, resets, fires):
     assert raised(10) == ["plan_limit"] * fires
 
 
-@pytest.mark.parametrize(("reported", "fires"), [(["a"], True), (["a", "b"], False), ([], False)])
-def test_telemetry_gone_silent(books, raised, reported, fires):
-    books.write(reply("a", 0), reply("b", 200))
-    books.send(*(record(name, T0 + 200_000 * (name == "b")) for name in reported))
-    assert raised(201) == ["source_silent"] * fires
+@pytest.mark.parametrize(
+    ("reported", "unreported", "fires"),
+    [([0], [900, 1030], True), ([0], [900, 1000], False), ([0], [1030], False), ([], [0, 1030], False)],
+    ids=["died during a pause", "not for long", "a reply ahead of its telemetry", "never sent any"],
+)
+def test_telemetry_gone_silent(books, raised, reported, unreported, fires):
+    books.write(*(reply(str(seconds), seconds) for seconds in reported + unreported))
+    books.send(*(record(str(seconds), T0 + seconds * 1000) for seconds in reported))
+    assert raised(1031) == ["source_silent"] * fires
+
+
+def test_telemetry_that_does_not_say_the_lifetime_does_not_lower_it(books, raised):
+    books.write(reply("a", 0, usage(write=9000, write_1h=9000)))
+    books.send(record("b", T0 + 5000, cache_read_tokens=9000, cache_creation_tokens=100))
+    assert raised(10) == []
 
 
 def test_a_stopped_agent_that_runs_again(books, raised):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sidemeter.events import Activity, Client, Clients, Stop, Tick
+from sidemeter.events import Activity, Client, Clients, Label, Stop, Tick
 from sidemeter.units import usd
 from tests.wire import SESSION, T0, cost_state, line, notification, prompt, record, reply, usage
 
@@ -66,8 +66,8 @@ def test_either_source_carries_on_when_the_other_stops(running):
     running.write(reply("a", 5, tool="Bash"), agent="a1")
     running.send(record("b", T0 + 295_000, agent_id="a1", query_source="agent:custom"))
     assert not row(running, 300).is_idle
-    running.write(reply("c", 595, tool="Bash"), agent="a1")
-    assert (row(running, 600).is_idle, running.snapshot(600).sessions[0].telemetry_lag) == (False, 300_000)
+    running.write(reply("c", 305), reply("d", 595, tool="Bash"), agent="a1")
+    assert (row(running, 600).is_idle, running.snapshot(600).sessions[0].telemetry_lag) == (False, 290_000)
 
 
 @pytest.mark.parametrize("tool", ["Agent", None])
@@ -130,3 +130,21 @@ def test_cadence_and_mode_are_told_from_the_data(running, tokens, mode, hourly):
     )
     running.writer.write([Tick("a1", T0 + 120_000, "skipped", "unchanged")])
     assert row(running, 121).cadence.skipping
+
+
+@pytest.mark.parametrize("newest_first", [True, False])
+def test_an_agent_moves_to_the_session_that_clear_starts_and_each_keeps_its_own_spend(books, newest_first):
+    books.viewer.observe(Clients((Client("new", T0, checked=True),)))
+    books.write(reply("a", 5, tool="Bash"), agent="a1")
+    labels = [Label("a1", SESSION, at=T0), Label("a1", "new", at=T0 + 60_000)]
+    for label in reversed(labels) if newest_first else labels:
+        books.writer.write([label])
+    books.write(reply("main", 1))
+    snapshot = books.snapshot(200)
+    assert (snapshot.find("a1")[0].main.key, snapshot.find("a1")[1].is_idle) == ("new", True)
+    assert {each.main.key: each.total.requests for each in snapshot.sessions} == {SESSION: 2, "new": 0}
+
+
+def test_a_compaction_by_hand_starts_no_turn(running):
+    running.write(prompt(5, "/compact"), prompt(9, "This session is being continued", isCompactSummary=True))
+    assert row(running, 10, SESSION).condition == "waiting"

@@ -54,3 +54,19 @@ def test_a_live_total_leaves_later_requests_and_earlier_days_alone(books):
     assert costs(books) == (2.25, 0.25)
     report(T0 + DAY + 1000, 2.75)
     assert [row["cost_usd"] for row in books.report("day")["rows"]] == [1.25, 1.5]
+
+
+def test_a_crash_before_any_exit_starts_a_second_count(books):
+    books.write(dollar("a", 0), dollar("b", 100))
+    for started, dollars in ((T0, 1.25), (T0 + 90_000, 1.5)):
+        books.writer.write(
+            [SessionTotal(SESSION, started + 20_000, nanos(dollars), started, started + 20_000, live=True)]
+        )
+    assert costs(books) == (2.75, 0.75)
+
+
+def test_unitemised_cost_falls_on_one_side_of_any_moment(books):
+    books.write(dollar("a", 0), cost_state(1.25))
+    for moment, sides in ((T0 - 1000, [0, 1.25]), (T0 + 1000, [1.25, 0])):
+        reports = books.report(until=moment), books.report("day", since=moment)
+        assert [report["total"]["cost_usd"] for report in reports] == sides

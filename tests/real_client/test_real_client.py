@@ -102,7 +102,7 @@ def test_parked_agents_are_idle_warned_of_and_stopped(tmp_path):
         "mkdir -p ~/.config/sidemeter; printf '[alerts]\\nexpiry_warning = \"285s\"' >~/.config/sidemeter/config.toml"
     )
     with rig(tmp_path, "park", NEWEST, *ONLY_SETUP, "--before", f"sidemeter setup --yes; {config}") as run:
-        run.sees("cache is about to expire")
+        run.sees("Cache about to expire: Parked")
         wait_until(lambda: sum(r["agent"].startswith("parked") and r["kind"] == "work" for r in run.truth()) == 4, 240)
         wait_until(lambda: run.run("sidemeter stop --idle --dry-run")[1].count("its own background work") == 2)
         print(run.screen())

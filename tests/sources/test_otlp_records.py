@@ -77,3 +77,8 @@ def test_a_transcript_names_the_agent_that_telemetry_could_not(books):
     assert list(books.rows()) == [f"{SESSION}/unattributed"]
     books.write(reply("a", tokens=usage()), agent="a1")
     assert list(books.rows()) == ["a1"]
+
+
+def test_half_an_emoji_does_not_cost_the_batch(books):
+    books.send(record("a", prompt="cut \ud83d"))
+    assert books.total()["requests"] == 1

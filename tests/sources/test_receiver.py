@@ -180,6 +180,8 @@ def test_another_address_needs_the_token(home):
             got = export(home, protobuf(logs(record(f"grpc{token}"))), "127.0.0.2", metadata=[("authorization", token)])
             assert getattr(got, "name", got) == answer
         assert home.post(logs(record("local")))[0] == 200
+        home.post(b"{}", host="127.0.0.2")
+        wait_until(lambda: "lacks the bearer token" in home.log())
     assert home.total()["requests"] == 3
 
 

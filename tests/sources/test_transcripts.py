@@ -183,3 +183,9 @@ def test_spend_with_nobody_typing(books, turn, origin):
     books.write(prompt(0, **turn), reply("a", 1), prompt(2), reply("b", 3))
     assert books.total()["unattended_cost_usd"] == (0.00204 if origin else 0)
     assert {bucket.origin for bucket, _ in books.reader.lifetime(SESSION)} == {origin or "", ""}
+
+
+def test_a_fork_of_a_cleared_session_is_known_by_its_mark(books):
+    books.write(reply("a", sessionId=FORK, session_id="before clear", requestSessionId=SESSION), session=FORK)
+    books.write(reply("a", session_id="before clear"))
+    assert list(books.rows("session")) == [SESSION]

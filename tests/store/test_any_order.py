@@ -21,14 +21,28 @@ _numbers = itertools.count()
 def sightings(draw):
     """How many requests were made, and what the sources saw of them."""
     seen, count = [], draw(st.integers(1, 8))
-    with_ids, with_agent_ids = draw(st.booleans()), draw(st.booleans())
+    with_ids, with_agent_ids = draw(st.tuples(st.booleans(), st.booleans())), draw(st.booleans())
     for n in range(count):
         agent, at = draw(st.sampled_from(["a1", "a2"])), T0 + n * 200_000 + draw(st.integers(0, 150_000))
         kind = draw(st.sampled_from(["agent", "agent", "summary"]))
         usage = Usage(OPUS, n + 1, 200, *draw(st.sampled_from([(0, 50_000), (50_000, 900), (20_000, 31_000)])))
-        request_id = f"req{n}" if with_ids else ""
+        request_id, reported_id = (f"req{n}" if has_id else "" for has_id in with_ids)
         thread = agent if with_agent_ids else "s" + UNATTRIBUTED
-        ways = [[Request("otlp", request_id or f"s {at}", "", "s", thread, at + 9, kind, usage, reported_cost=DOLLAR)]]
+        ways = [
+            [
+                Request(
+                    "otlp",
+                    reported_id or f"s {at}",
+                    reported_id,
+                    "s",
+                    thread,
+                    at + 9,
+                    kind,
+                    usage,
+                    reported_cost=DOLLAR,
+                )
+            ]
+        ]
         if kind == "summary":
             ways.append([Request("debug", f"summary {at}", "", "", agent, at, kind, replace(usage, model=""))])
         else:

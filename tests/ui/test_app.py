@@ -49,7 +49,7 @@ async def test_the_demo_tells_its_story_in_twenty_seconds(tmp_path):
         await staged.settle(6)
         await sees(app, "+$0.97 Refactor payment retries: summary missed the cache")
         await staged.settle(6)
-        await sees(app, "Wait for release build: its 182k cache is about to expire")
+        await sees(app, "Cache about to expire: Wait for release build, 182k tokens")
         await staged.settle(8)
         assert " cold " in row(app, "Wait for release build")
         await pilot.press("X")
@@ -99,6 +99,8 @@ async def test_sort_filter_fold_pause_and_range(tmp_path):
         assert "캐시 계층 조사" in names(app)
         await pilot.press("home", "space")
         assert "Refactor payment retries" not in names(app)
+        await pilot.press("z")
+        assert names(app) == []
 
         await pilot.press("p")
         frozen, spent = screen_text(app), app.monitor.latest.today.cost

@@ -1,8 +1,10 @@
 """The user's config.toml. Every key has a default, and an unknown key is an error."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
+from urllib.parse import urlsplit
 
 import msgspec
 from msgspec import Meta, Struct
@@ -15,6 +17,8 @@ Dollars = Annotated[float, Meta(ge=0, le=1e6)]
 Percent = Annotated[float, Meta(ge=0, le=100)]
 Port = Annotated[int, Meta(ge=0, le=65535)]
 Rate = Annotated[float, Meta(ge=0, le=10_000)]
+
+EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
 class Span(int):
@@ -56,6 +60,13 @@ class Receiver(Section, frozen=True):
     token: str = ""
     forward: str = ""
     forward_headers: dict[str, str] = {}
+
+    def is_at(self, url: str) -> bool:
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            here = parts.hostname in ("localhost", "127.0.0.1", "::1", *EVERY_ADDRESS, self.listen)
+            return here and parts.port in (self.grpc_port, self.http_port)
+        return False
 
 
 class Price(Section, frozen=True):

@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Source = Literal["otlp", "transcript", "debug", "plugin", "sessions"]
+Source = Literal["otlp", "transcript", "debug", "plugin"]
 Kind = Literal["main", "agent", "summary", "compaction", "side", "unitemised"]
 Origin = Literal["", "notification", "scheduled", "peer", "teammate"]
 After = Literal["", "compaction", "resume"]
@@ -66,6 +66,8 @@ class Request(Struct, array_like=True, tag="r", frozen=True, gc=False):
     last_pass: Usage | None = None
     """Where `usage` sums several passes over the conversation, the last of them."""
     advisors: tuple[Usage, ...] = ()
+    lifetime_known: bool = True
+    """False where cache writes come with no word of how long they last."""
 
     @property
     def started(self) -> int:
@@ -86,6 +88,8 @@ class Label(Struct, array_like=True, tag=True, frozen=True):
     """Set by the user, so it outranks a generated `name`."""
     parent: str = ""
     project: str = ""
+    at: int = 0
+    """When `session` held. A running agent moves to the session that /clear starts."""
 
 
 class Activity(Struct, array_like=True, tag=True, frozen=True):
@@ -199,7 +203,6 @@ class Client(Struct, array_like=True, frozen=True):
     checked: bool
     """False where it runs in another process namespace, so that it may have died."""
     name: str = ""
-    busy: bool = False
     waiting_for: str = ""
     job: str = ""
     """A background session's id for `claude stop`."""

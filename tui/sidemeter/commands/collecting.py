@@ -13,6 +13,8 @@ from sidemeter.config import Config, Receiver, load_config
 from sidemeter.errors import SidemeterError
 from sidemeter.places import Places
 
+_FORWARD = "--forward (receiver.forward in the config)"
+
 
 def collecting_config(places: Places, options: Namespace) -> Config:
     config = load_config(places.config_file)
@@ -40,7 +42,7 @@ def _check_listen(receiver: Receiver) -> None:
         ipaddress.ip_address(receiver.listen)
     except ValueError:
         raise SidemeterError(
-            f"--listen: {receiver.listen!r} is not an IP address; give it without a port, like 0.0.0.0"
+            f"--listen (receiver.listen in the config): {receiver.listen!r} is not an IP address like 0.0.0.0"
         ) from None
     if not receiver.token:
         raise SidemeterError("--listen needs a bearer token: set SIDEMETER_TOKEN, or receiver.token in the config")
@@ -49,10 +51,9 @@ def _check_listen(receiver: Receiver) -> None:
 def _check_forward(receiver: Receiver) -> None:
     try:
         url = urlsplit(receiver.forward)
-        if url.scheme not in ("http", "https") or not url.hostname:
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
             raise ValueError
-        own_port = url.port in (receiver.grpc_port, receiver.http_port)
     except ValueError:
-        raise SidemeterError("--forward needs an OTLP/HTTP endpoint, like http://collector.example:4318") from None
-    if own_port and url.hostname in ("localhost", "127.0.0.1", "::1", "0.0.0.0", receiver.listen):
-        raise SidemeterError("--forward points at sidemeter's own port, which would send telemetry round in a loop")
+        raise SidemeterError(f"{_FORWARD} needs an OTLP/HTTP endpoint, like http://collector.example:4318") from None
+    if receiver.is_at(receiver.forward):
+        raise SidemeterError(f"{_FORWARD} points at sidemeter's own port, which would send telemetry round in a loop")

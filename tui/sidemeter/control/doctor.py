@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from sidemeter.config import Receiver
+from sidemeter.config import EVERY_ADDRESS, Receiver
 from sidemeter.control.programs import run_program
 from sidemeter.control.settings import managed_settings, read_settings
 from sidemeter.control.setup import effective_env, mailbox_is_ready, plan_setup, plugin_is_current, sends_here
@@ -53,14 +53,20 @@ def check_client() -> Finding:
 def check_settings(places: Places, receiver: Receiver, shell: Mapping[str, str]) -> Iterator[Finding]:
     try:
         settings = read_settings(places.settings)
-        connected, plan = sends_here(effective_env(settings, shell), receiver), plan_setup(places, receiver, shell)
+        env = effective_env(settings, shell)
+        connected, plan = sends_here(env, receiver), plan_setup(places, receiver, shell)
         everywhere = [settings, *managed_settings()]
     except SidemeterError as error:
         yield Finding("fault", "settings", str(error), "Mend the file, then run `sidemeter setup`.")
         return
-    if connected:
+    if connected and receiver.listen in EVERY_ADDRESS and not any(key.endswith("_HEADERS") for key in env):
+        remedy = 'Set OTEL_EXPORTER_OTLP_HEADERS to "Authorization=Bearer TOKEN" there, or listen on one address.'
+        yield Finding(
+            "fault", "settings", f"receiver.listen is {receiver.listen}, and Claude Code has no token", remedy
+        )
+    elif connected:
         yield Finding("ok", "settings", "telemetry is sent here")
-    elif plan.notes:
+    elif plan.notes and plan.values == settings.values:
         yield Finding("note", "settings", plan.notes[0], "Have your collector send a copy here, or use --forward.")
     else:
         yield Finding("fault", "settings", "telemetry is not sent here", "Run `sidemeter setup`.")
@@ -121,7 +127,7 @@ def check_store(reader: Reader, places: Places, now: int) -> Iterator[Finding]:
         ),
         ("otlp", "otlp", "Restart Claude Code after setup, with sidemeter running."),
         ("debug", "debug log", "Optional: `claude --debug` adds skipped summaries and their reasons."),
-        ("plugin", "plugin", "Restart Claude Code after setup."),
+        ("plugin", "live status", "Restart Claude Code after setup."),
     ):
         if source in heard:
             yield Finding("ok", topic, f"last event {span(now - heard[source])} ago")
@@ -129,5 +135,8 @@ def check_store(reader: Reader, places: Places, now: int) -> Iterator[Finding]:
             yield Finding("note", topic, "no event yet", remedy)
     if skipped := reader.skipped_lines():
         yield Finding(
-            "note", "files", f"{plural(skipped, 'unreadable line')} skipped", "Nothing, unless it keeps growing."
+            "note",
+            "files",
+            f"{plural(skipped, 'unreadable line')} skipped",
+            "A crash can leave one. If it keeps growing, upgrade sidemeter.",
         )

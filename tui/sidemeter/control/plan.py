@@ -18,6 +18,8 @@ WITHOUT_PLUGIN = (
 class Target(NamedTuple):
     session: Session
     row: Row
+    changed: str = ""
+    """How it came to differ from what the user agreed to."""
 
     @property
     def job(self) -> str:
@@ -36,6 +38,8 @@ class Target(NamedTuple):
     @property
     def obstacle(self) -> str:
         """Why it cannot be stopped, if it cannot."""
+        if self.changed:
+            return f"{self.changed} while the question was open"
         if not self.ending:
             if self.row.is_agent or not self.row.alive:
                 return "it is not running" if self.row.condition != "silent" else "no running session has it"
@@ -64,7 +68,7 @@ def _named(everything: list[Target], name: str) -> Target:
         raise SidemeterError(f"no running agent or session matches {name!r}; `sidemeter report --by agent` lists ids")
     if len(matches) > 1:
         options = ", ".join(f"{target.row.name} ({target.row.key})" for target in matches[:6])
-        raise SidemeterError(f"{name!r} matches more than one: {options}")
+        raise SidemeterError(f"{name!r} matches more than one ({len(matches)}): {options}{', …' * (len(matches) > 6)}")
     return matches[0]
 
 
@@ -76,6 +80,19 @@ def idle_targets(snapshot: Snapshot, at_least: int | None = None) -> list[Target
         if row.idle_for is not None and (row.is_idle if at_least is None else row.idle_for >= at_least)
     )
     return without_overlap(list(idle))
+
+
+def rechecked(asked: Iterable[Target], snapshot: Snapshot, for_idleness: bool) -> list[Target]:
+    """The same targets as they are now. A yes covers only what the question named."""
+    targets = []
+    for old in asked:
+        new = Target(*(snapshot.find(old.row.key) or (old.session, old.row)))
+        if {row.key for row in new.ending} - {row.key for row in old.ending}:
+            new = new._replace(changed="it started another agent")
+        elif for_idleness and new.row.alive and (new.row.idle_for or -1) < (old.row.idle_for or -1):
+            new = new._replace(changed="it woke")
+        targets.append(new)
+    return targets
 
 
 def guard_targets(snapshot: Snapshot, guards: Guards) -> Iterator[tuple[Target, str]]:

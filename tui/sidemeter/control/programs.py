@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from contextlib import suppress
 
 from sidemeter.errors import SidemeterError
 from sidemeter.sources.values import clean
@@ -36,6 +37,6 @@ async def jump_to_pane(tmux: str) -> None:
     pane = "%" + tmux.rpartition("%")[2]
     if not pane[1:].isdecimal():
         raise SidemeterError(f"{tmux!r} is not a tmux pane")
-    await run_program(
-        "tmux", "select-window", "-t", pane, ";", "select-pane", "-t", pane, ";", "switch-client", "-t", pane
-    )
+    await run_program("tmux", "select-window", "-t", pane, ";", "select-pane", "-t", pane)
+    with suppress(SidemeterError):  # with no client attached, the pane is selected for whoever attaches next
+        await run_program("tmux", "switch-client", "-t", pane)

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 from msgspec import Struct, json
 
-from sidemeter.config import Receiver
+from sidemeter.config import EVERY_ADDRESS, Receiver
 from sidemeter.control.settings import Settings, managed_settings, read_settings, write_atomically
 from sidemeter.control.stop import is_owner_only
 from sidemeter.errors import SidemeterError
@@ -69,14 +68,8 @@ def mailbox_is_ready(places: Places) -> bool:
 
 def sends_here(env: Mapping[str, Any], receiver: Receiver) -> bool:
     endpoint = env.get("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT") or env.get("OTEL_EXPORTER_OTLP_ENDPOINT") or ""
-    with suppress(ValueError):
-        url = urlsplit(str(endpoint))
-        here = url.hostname in ("localhost", "127.0.0.1", "::1") and url.port in (
-            receiver.grpc_port,
-            receiver.http_port,
-        )
-        return here and str(env.get(_SWITCH, "")).lower() not in _OFF and "otlp" in str(env.get("OTEL_LOGS_EXPORTER"))
-    return False
+    switched_on = str(env.get(_SWITCH, "")).lower() not in _OFF and "otlp" in str(env.get("OTEL_LOGS_EXPORTER"))
+    return switched_on and receiver.is_at(str(endpoint))
 
 
 def effective_env(settings: Settings, shell: Mapping[str, str]) -> dict[str, Any]:
@@ -88,7 +81,7 @@ def plan_setup(places: Places, receiver: Receiver, shell: Mapping[str, str]) -> 
     settings, receipt = read_settings(places.settings), _read_receipt(places)
     ours = {key for key, value in receipt.added.items() if settings.env.get(key) == value}
     wanted, values = telemetry_variables(receiver), settings.values
-    theirs = {key for key, value in settings.env.items() if key not in ours and value != ""}
+    theirs = {key for key, value in settings.env.items() if key not in ours}
     lines, notes = [], []
     if not (plugin_is_current(places) and mailbox_is_ready(places)):
         lines += [f"Install the plugin in {places.plugin}", f"Make the owner-only folder {places.mailbox}"]
@@ -107,6 +100,10 @@ def plan_setup(places: Places, receiver: Receiver, shell: Mapping[str, str]) -> 
             receipt.made_env or "env" not in settings.values,
             receipt.made_file or not os.path.lexists(places.settings),
         )
+    if receiver.listen in EVERY_ADDRESS:
+        notes.append(
+            f"receiver.listen is {receiver.listen}, so Claude Code needs the token in OTEL_EXPORTER_OTLP_HEADERS too."
+        )
     return Change(lines, notes, settings, values, receipt)
 
 
@@ -123,7 +120,7 @@ def _other_telemetry(settings: Settings, ours: set[str], shell: Mapping[str, str
         for key, value in env.items():
             switched_off = str(value).lower() in _OFF
             if key in (_SWITCH, "OTEL_LOGS_EXPORTER"):
-                deciding = bool(str(value))
+                deciding = True
             else:
                 watched = (
                     "OTEL_EXPORTER_",

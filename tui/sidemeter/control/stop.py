@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -17,12 +18,13 @@ from sidemeter.errors import SidemeterError
 from sidemeter.events import Event, Stop
 from sidemeter.ledger.snapshot import Row
 from sidemeter.places import Places
+from sidemeter.sources.outside_json import UNREADABLE, decode_json
 from sidemeter.sources.plugin_report import STATES, Report
-from sidemeter.sources.transcript_lines import UNREADABLE
 from sidemeter.sources.values import clean
 from sidemeter.units import DAY, SECOND, Clock
 
 TIMEOUT = 5 * SECOND
+_ALREADY_OVER = "it had already finished"
 _POLL_S = 0.02
 _REPORTS_KEPT = 7 * DAY
 
@@ -59,7 +61,7 @@ class Stopper:
 
     async def _stop(self, target: Target, reason: str) -> list[Outcome]:
         rows = target.ending
-        if not rows:
+        if not rows or target.changed:
             return [Outcome(target.row.key, target.row.name, target.obstacle)]
         await self._note([Stop(row.key, self._clock(), "stopping", reason) for row in rows])
         try:
@@ -130,7 +132,7 @@ class Stopper:
 
 def _read_report(path: Path) -> Report | None:
     try:
-        return json.decode(path.read_bytes(), type=Report)
+        return decode_json(path.read_bytes(), Report)
     except (OSError, *UNREADABLE):
         return None  # it may be half written
 
@@ -140,13 +142,14 @@ def _settle(report: Report, answers: dict[str, str], pending: dict[str, str], fa
     states = {agent.id: STATES.get(agent.status) for agent in report.agents}
     for key in pending.keys() & answers.keys():
         refusal, state = answers[key], states.get(key)
-        if state == "stopped" or (not refusal and state not in ("working", "parked") and not report.faults):
-            del pending[key]
-        elif refusal:
-            failures[key] = f"Claude Code refused: {clean(refusal, 200)}"
-            del pending[key]
-        else:
+        if state in ("finished", "failed") or (state is None and "No task found" in refusal):
+            failures[key] = _ALREADY_OVER
+        elif refusal and state != "stopped":
+            failures[key] = f"Claude Code refused: {clean(re.sub('</?tool_use_error>', '', refusal), 200)}"
+        elif state != "stopped":
             pending[key] = "Claude Code took the request, but has not confirmed it"
+            continue
+        del pending[key]
 
 
 def is_owner_only(folder: Path) -> bool:

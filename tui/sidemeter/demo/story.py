@@ -156,3 +156,6 @@ class Story:
             missed = role.summary_misses is not None and abs(at - self._at(role.summary_misses)) < _SUMMARY_TIMER // 2
             usage = Usage(role.model, 6, 22, 0 if missed else summarised, summarised * missed)
             client.bill(agent, at, usage, "agent_summary")
+            figures = f"input={usage.input} output={usage.output} cacheRead={usage.read} cacheCreate={usage.write}"
+            client.debug(at, f"Forked agent [agent_summary] finished: 1 messages, totalUsage: {figures}")
+            client.debug(at, f"[AgentSummary] Summary result for {agent}: {role.label}")

@@ -146,8 +146,7 @@ def _load_history(claude: str, data: str, config: str, before: str) -> None:
         print(share, flush=True)
         time.sleep(0.03)  # SQLite's lock is not fair, and live events must get their turn
 
-    if problems := catch_up(unread(old, Reader(writer.database)), writer, progress):
-        raise SidemeterError(problems[0])
+    catch_up(unread(old, Reader(writer.database)), writer, progress)
 
 
 if __name__ == "__main__":

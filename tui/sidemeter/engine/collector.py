@@ -144,10 +144,13 @@ class Collector:
         with self.reader.database.explained():
             return self.reader.position(path)
 
+    def _unread(self, files: list[File]) -> list[File]:
+        with closing(Database(self._places.store)) as database:
+            return unread(files, Reader(database))
+
     def _changed_files(self) -> list[File]:
         """What the watcher should read. Until history is loaded, that is only what a running session may need."""
-        with closing(Database(self._places.store)) as database:
-            files = unread(self.catalogue.scan(), Reader(database))
+        files = self._unread(self.catalogue.scan())
         if self.loading is None:
             return files
         old = [file for file in files if file.modified < self._history_before]
@@ -156,14 +159,12 @@ class Collector:
         return [file for file in files if file.path not in postponed]
 
     async def _load_history(self, read: Callable[[list[File]], Awaitable[None]]) -> None:
-        try:
-            if sum(file.status.st_size for file in self._history) < _HISTORY_READ_HERE:
-                await read(self._history)
-            else:
-                await self._load_history_apart()
-        finally:
-            self._history, self.loading = [], None
-            self._on_stored([], "none")
+        if sum(file.status.st_size for file in self._history) >= _HISTORY_READ_HERE:
+            await self._load_history_apart()
+            self._history = await asyncio.to_thread(self._unread, self._history)  # those that it could not open
+        await read(self._history)
+        self._history, self.loading = [], None
+        self._on_stored([], "none")
 
     async def _load_history_apart(self) -> None:
         arguments = [*own_module("sidemeter.engine.catch_up"), *map(str, (*self._places, self._history_before))]
@@ -196,7 +197,7 @@ class Collector:
             relay = Relay(settings.forward, settings.forward_headers, self._report_relay)
             self.keep_running("forwarding", relay.run)
         bodies = BodyReader()
-        intake = Intake(self.bus, bodies, relay)
+        intake = Intake(self.bus, bodies, relay, partial(self.report, "token"))
         for listener in listeners(settings):
             name = f"otlp {listener.protocol}{f' on {listener.hosts[0]}' if listener.token else ''}"
             self.keep_running(name, partial(listener.run, intake, partial(self._report_port, name)))

@@ -85,18 +85,20 @@ class Viewer:
         latest = self.reader.latest_entries(thread.key, _LATEST_REQUESTS, thread.last_at - RECENT)
         if any(entry.request.usage.model not in self._prices.by_model for entry in latest[-2:]):
             self._prices = self.reader.prices()
-        own = total(tally for _, tally in self.reader.lifetime(thread.key))
+        spent = grouped(self.reader.lifetime(thread.key), lambda bucket: bucket.session or thread.session)
         ticks = self.reader.marks(Tick, thread.key, thread.last_at - RECENT) if thread.is_agent else []
-        return fleet.facts(thread, own, latest, ticks, self._prices)
+        return fleet.facts(thread, spent, latest, ticks, self._prices)
 
     def _session(self, key: str, now: int) -> Session:
         threads = self._facts[key]
-        main = threads.get(key) or fleet.facts(Thread(key, key), total([]), [], [], self._prices)
+        main = threads.get(key) or fleet.facts(Thread(key, key), {}, [], [], self._prices)
         others = [
             facts for facts in threads.values() if facts is not main and (facts.row.is_agent or any(facts.row.own))
         ]
+        elsewhere = (facts for other, each in self._facts.items() if other != key for facts in each.values())
+        moved_on = [facts for facts in elsewhere if key in facts.by_session]
         client, plugin = self.clients.get(key), self.plugins.get(key)
-        return fleet.session(main, others, self._recents, client, plugin, self._idle_after, now)
+        return fleet.session(main, others, moved_on, self._recents, client, plugin, self._idle_after, now)
 
     def _sum_up(self, now: int, length: int) -> Snapshot:
         reader, step = self.reader, PULSE if length <= HOUR else SLOT

@@ -61,23 +61,23 @@ def _misses(snapshot: Snapshot, settings: Alerts, watching_since: int) -> Iterat
         yield Episode("cluster", Alert("miss_cluster", snapshot.now, message, cost=extra), CLUSTER_WINDOW)
 
 
-def miss_message(entry: Entry, name: str) -> str:
+def miss_message(entry: Entry, name: str, brief: bool = False) -> str:
     """The price comes first, so that a narrow screen keeps it."""
     assert entry.miss
     what = "summary missed the cache" if entry.request.kind == "summary" else "missed the cache"
     cause = "cause unknown" if entry.miss.cause == "unknown" else describe_cause(entry.miss.cause)[0]
     price = f"+{money(entry.miss.extra)}" if entry.miss.extra else "unpriced"
-    return f"{price} {name}: {what} ({cause})"
+    return f"{price} miss: {name}" if brief else f"{price} {name}: {what} ({cause})"
 
 
 def _overall(snapshot: Snapshot, settings: Alerts) -> Iterator[Episode]:
     now, spent = snapshot.now, snapshot.today.cost
     # Over the whole window however young the session, so that the burst of a cold start is no alarm.
     if 0 < (most := nanos(settings.rate_usd_per_hour)) <= (hourly := snapshot.recent.cost * HOUR // RECENT):
-        message = f"{money(snapshot.recent.cost)} spent in {span(RECENT)}, past a rate of {money(most)} an hour"
+        message = f"Spend rate past {money(most)} an hour: {money(snapshot.recent.cost)} in {span(RECENT)}"
         yield Episode("rate", Alert("rate", now, message, cost=hourly), RECENT)
     if 0 < (budget := nanos(settings.daily_budget_usd)) <= spent:
-        message = f"{money(spent)} today, past the daily budget of {money(budget)}"
+        message = f"Daily budget of {money(budget)} passed: {money(spent)} today"
         yield Episode(f"day {local(now).date()} {budget}", Alert("daily_budget", now, message, cost=spent))
     for limit in snapshot.limits:
         if 0 < settings.plan_percent <= limit.percent:
@@ -91,18 +91,18 @@ def _of_session(session: Session, settings: Alerts, now: int) -> Iterator[Episod
     key, name, recent = session.main.key, session.main.name, session.recent
 
     def episode(kind: str, message: str, hold: int, cost: int = 0) -> Episode:
-        return Episode(f"{kind} {key}", Alert(kind, now, f"{name}: {message}", key, cost), hold)
+        return Episode(f"{kind} {key}", Alert(kind, now, f"{message} ({name})", key, cost), hold)
 
     if 0 < (budget := nanos(settings.session_budget_usd)) <= session.total.cost:
-        message = f"{money(session.total.cost)}, past the session budget of {money(budget)}"
+        message = f"Session budget of {money(budget)} passed: {money(session.total.cost)}"
         yield episode("session_budget", message, _ONCE, session.total.cost)
     if recent.summary_cost >= _LEAST_SUMMARY_COST and 0 < settings.summary_percent <= 100 * (recent.summary_share or 0):
-        message = f"summaries are {percent(recent.summary_share)} of recent spend"
+        message = f"Summaries are {percent(recent.summary_share)} of recent spend"
         yield episode("summary_share", message, 30 * MINUTE, recent.summary_cost)
     if settings.lifetime_fell and session.alive and session.main.cache and session.main.cache.fell:
-        yield episode("lifetime_fell", "the cache lifetime fell from 1 h to 5 min", 60 * MINUTE)
+        yield episode("lifetime_fell", "Cache lifetime fell from 1 h to 5 min", 60 * MINUTE)
     if session.alive and 0 < settings.silent_after <= session.telemetry_lag:
-        yield episode("source_silent", "telemetry has gone silent; carrying on from transcripts", 10 * MINUTE)
+        yield episode("source_silent", "Telemetry has gone silent; carrying on from transcripts", 10 * MINUTE)
 
 
 def _of_agent(row: Row, settings: Alerts, now: int) -> Iterator[Episode]:
@@ -114,12 +114,12 @@ def _of_agent(row: Row, settings: Alerts, now: int) -> Iterator[Episode]:
         and 0 < cache.expires - now <= settings.expiry_warning
     ):
         cost = cache.wake_cost or 0
-        message = f"{row.name}: its {tokens(cache.context)} cache is about to expire; {money(cost)} to wake cold"
+        message = f"Cache about to expire: {row.name}, {tokens(cache.context)} tokens, {money(cost, True)} to wake"
         yield Episode(
             f"expiry {row.key}", Alert("expiry", now, message, row.key, cost), settings.expiry_warning + MINUTE
         )
     if row.stop and row.stop.step == "stopped" and row.alive:
-        message = f"{row.name} was stopped, and is running again"
+        message = f"Stopped, but running again: {row.name}"
         yield Episode(f"resumed {row.key} {row.stop.at}", Alert("resumed", now, message, row.key))
 
 

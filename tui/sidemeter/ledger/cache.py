@@ -85,11 +85,11 @@ class _Walk:
         elif request.kind == "compaction":
             self.compacted = True
         if entry.lifetime:
-            self.last_used = request.at - request.duration
+            self.last_used = request.started
 
     def judge(self, entry: Entry) -> Entry:
         request = entry.request
-        context = request.last_pass or request.usage
+        context = request.context
         rates = self.prices.rates(context, request.at)
         cost = rates.cost(request.usage) if rates else 0
         basis: Basis = "estimated" if rates else "unpriced"
@@ -109,7 +109,7 @@ class _Walk:
         return entry
 
     def _use_cache(self, request: Request, context: Usage, rates: Rates | None) -> tuple[int, bool, Miss | None]:
-        previous, prompt = self.previous, context.input + context.read + context.write
+        previous, prompt = self.previous, context.prompt
         if request.kind == "summary":
             # It forks the conversation as it stood when it started, and a reply may have overtaken it.
             if previous and previous.at > request.started:
@@ -121,11 +121,12 @@ class _Walk:
         if not prompt or request.thread.endswith(UNATTRIBUTED):
             return 0, False, None
 
-        lifetime = LONG_LIFETIME if context.write_1h else SHORT_LIFETIME if context.write else self.lifetime
+        short_write = context.write and request.lifetime_known
+        lifetime = LONG_LIFETIME if context.write_1h else SHORT_LIFETIME if short_write else self.lifetime
         fell = lifetime == SHORT_LIFETIME and (self.lifetime_fell or self.lifetime == LONG_LIFETIME)
         miss = None
         if previous and not self.compacted and request.after != "compaction":
-            before = previous.last_pass or previous.usage
+            before = previous.context
             if before.read + before.write - context.read >= _LEAST_LOST or not context.read:
                 miss = self._miss(previous, request, rates, fell)
         return lifetime or SHORT_LIFETIME, fell, miss

@@ -6,6 +6,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from sidemeter.events import Tick, Usage
+from sidemeter.ledger.cache import LONG_LIFETIME
 from sidemeter.ledger.prices import Prices, Rates
 from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import Cadence
@@ -41,13 +42,19 @@ def cadence(
         cached = latest.request.usage.read or latest.request.usage.write
         found = found._replace(mode="whole" if latest.lifetime or cached else "notes")
 
-    if found.mode == "whole" and work and (rates := prices.rates(work.request.context, work.request.at)):
-        context = work.request.context
-        hit, miss = request_costs(context.prompt, rates, "1h" if work.lifetime == HOUR else "5m")
-        found = found._replace(call_cost=hit, miss_cost=miss)
+    if found.mode == "whole" and work and (costs := next_request_costs(work, prices)):
+        found = found._replace(call_cost=costs[0], miss_cost=costs[1])
     elif summaries and summaries[-1].basis != "unpriced":
         found = found._replace(call_cost=summaries[-1].cost)
     return found._replace(hourly=hourly(found.call_cost, interval)) if found.call_cost and interval else found
+
+
+def next_request_costs(work: Entry, prices: Prices) -> tuple[int, int] | None:
+    """Of sending this request's conversation again, on a hit and on a miss."""
+    context = work.request.context
+    rates = prices.rates(context, work.request.at)
+    written_as = "1h" if work.lifetime == LONG_LIFETIME else "5m" if context.read or context.write else "input"
+    return request_costs(context.prompt, rates, written_as) if rates else None
 
 
 def request_costs(context: int, rates: Rates, written_as: str) -> tuple[int, int]:

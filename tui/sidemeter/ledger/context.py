@@ -104,11 +104,12 @@ def _compacted(marks: Sequence[Compaction], entries: Sequence[Entry], loaded: Se
 def _losses(parts: Sequence[Part], compactions: Sequence[Compacted]) -> Iterator[Loss]:
     for part in parts:
         if part.cut:
-            how = f"only 200 of its {part.lines} lines" if part.lines > LONGEST_INSTRUCTIONS + 2 else "only its start"
-            message = f"MEMORY.md was cut at 200 lines or 25 KB: the model sees {how}. Shorten {part.path}"
-            yield Loss("memory_cut", message)
+            by_lines = part.lines > LONGEST_INSTRUCTIONS + 2  # two of them are the notice
+            how = f"only {LONGEST_INSTRUCTIONS} of its {part.lines} lines" if by_lines else "only its start"
+            message = f"MEMORY.md was cut at {LONGEST_INSTRUCTIONS} lines or 25 KB: the model sees {how}"
+            yield Loss("memory_cut", f"{message}. Shorten {part.path}")
         elif is_too_long(part):
-            message = f"{part.path} has {part.lines} lines. Past 200, instructions are followed less reliably"
+            message = f"{part.path} has {part.lines} lines. Past {LONGEST_INSTRUCTIONS}, instructions are followed less reliably"
             yield Loss("instructions_long", message)
     if compactions and compactions[-1].skills_lost:
         yield Loss("skills_lost", "The skill listing was not sent again after the last compaction")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sidemeter.events import Client, PluginStatus, Tick
 from sidemeter.ledger.activity import Status, agent_status, own_status, session_status, with_stop
-from sidemeter.ledger.cache import LONG_LIFETIME, WORK
-from sidemeter.ledger.cadence import cadence, request_costs
+from sidemeter.ledger.cache import WORK
+from sidemeter.ledger.cadence import cadence, next_request_costs
 from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import ALIVE, Cache, Row, Session
@@ -27,7 +27,10 @@ class Facts(NamedTuple):
     thread: Thread
     row: Row
     status: Status
-    last_reported: int
+    by_session: Mapping[str, Tally]
+    """An agent that ran across /clear has spent in two."""
+    unreported: Sequence[int]
+    """The times of its latest requests that telemetry has not had."""
 
 
 class Recent(NamedTuple):
@@ -49,8 +52,11 @@ def rate(cost: int, started: int, now: int) -> int | None:
     return cost * HOUR // measured if measured >= _LEAST_MEASURED else None
 
 
-def facts(thread: Thread, own: Tally, latest: Sequence[Entry], ticks: Sequence[Tick], prices: Prices) -> Facts:
+def facts(
+    thread: Thread, by_session: Mapping[str, Tally], latest: Sequence[Entry], ticks: Sequence[Tick], prices: Prices
+) -> Facts:
     """`latest` holds the thread's last requests, oldest first."""
+    own = total(by_session.values())
     works = [entry for entry in latest if entry.request.kind in WORK]
     work = next((entry for entry in reversed(works) if entry.lifetime), None)
     summaries = [entry for entry in latest if entry.request.kind == "summary"]
@@ -80,28 +86,28 @@ def facts(thread: Thread, own: Tally, latest: Sequence[Entry], ticks: Sequence[T
     )
     if not thread.is_agent:  # several agents' summaries are mixed here, so their spacing means nothing
         row = row._replace(cadence=row.cadence._replace(interval=None, hourly=None))
-    reported = [entry.request.at for entry in latest if any(seen.source == "otlp" for seen in entry.seen)]
-    return Facts(thread, row, own_status(thread, last_request), max(reported, default=0))
+    unreported = [entry.request.at for entry in works if entry.seen[-1].source != "otlp"]
+    return Facts(thread, row, own_status(thread, last_request), by_session, unreported)
 
 
 def _cache(work: Entry, latest: Sequence[Entry], prices: Prices) -> Cache:
-    context = work.request.context
+    context, costs = work.request.context, next_request_costs(work, prices)
     last_used = max(entry.request.started for entry in latest if entry.lifetime)
-    rates = prices.rates(context, work.request.at)
-    written_as = "1h" if work.lifetime == LONG_LIFETIME else "5m" if context.read or context.write else "input"
-    wake_cost = request_costs(context.prompt, rates, written_as)[1] if rates else None
+    wake_cost = costs[1] if costs else None
     return Cache(context.prompt, last_used + work.lifetime, wake_cost, work.lifetime_fell)
 
 
 def session(
     main: Facts,
     others: Sequence[Facts],
+    moved_on: Sequence[Facts],
     recents: Mapping[str, Recent],
     client: Client | None,
     plugin: PluginStatus | None,
     idle_after: int,
     now: int,
 ) -> Session:
+    """`moved_on` are agents of other sessions, which may have begun in this one."""
     everyone = [main, *others]
     last_sign = max(max(each.row.last_request, each.status.since) for each in everyone)
     main_status = session_status(main.status, client, last_sign, now)
@@ -137,17 +143,18 @@ def session(
     if client and client.name and not (main.thread.name or main.thread.chosen_name):
         rows[0] = rows[0]._replace(name=client.name)
     lately_spent = total(row.recent for row in rows)
-    last_reported = max(each.last_reported for each in everyone)
+    last_reported = max(each.thread.last_reported for each in everyone)
+    unreported = [at for each in everyone for at in each.unreported if at > last_reported > 0]
     return Session(
         main=rows[0],
         rows=tuple(rows[1:]),
-        total=total(row.own for row in rows),
+        total=total(each.by_session.get(main.thread.key, Tally()) for each in (*everyone, *moved_on)),
         recent=lately_spent,
         rate=rate(lately_spent.cost, min(row.started or now for row in rows), now),
         pulse=tuple(map(sum, zip(*(row.pulse for row in rows), strict=True))),
         client=client,
         has_plugin=bool(plugin and client and plugin.at >= client.started),
-        telemetry_lag=max(0, max(row.last_request for row in rows) - last_reported) if last_reported else 0,
+        telemetry_lag=max(unreported) - min(unreported) if unreported else 0,
     )
 
 

@@ -79,12 +79,14 @@ def _same_id(local: Iterable[Request], reported: dict[str, Request]) -> Iterable
 
 
 def _twins(local: Iterable[Request], reported: dict[str, Request]) -> Iterable[tuple[int, str, str]]:
-    """Pair sightings that have no request id by their tokens and time."""
+    """Pair sightings by their tokens and time, where either has no request id."""
     by_tokens = defaultdict(list)
     for theirs in reported.values():
         by_tokens[_fingerprint(theirs)].append(theirs)
     for ours in local:
-        for theirs in () if ours.request_id else by_tokens.get(_fingerprint(ours), ()):
+        for theirs in by_tokens.get(_fingerprint(ours), ()):
+            if ours.request_id and theirs.request_id:
+                continue
             apart = abs(ours.at - theirs.at)
             if ours.kind == "summary":
                 near = apart <= _SUMMARY_TWIN_WINDOW

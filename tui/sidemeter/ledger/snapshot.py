@@ -82,7 +82,7 @@ class Session(NamedTuple):
     client: Client | None
     has_plugin: bool
     telemetry_lag: int
-    """How far its transcripts have run past its last telemetry; zero if it never sent any."""
+    """For how long requests have gone on since its last telemetry; zero if it never sent any."""
 
     @property
     def alive(self) -> bool:

@@ -17,6 +17,9 @@ class Thread(Struct, omit_defaults=True):
     first_at: int = 0
     last_at: int = 0
     """With `first_at`, bounds the thread's requests and summary ticks."""
+    joined_at: int = 0
+    last_reported: int = 0
+    """When telemetry last had a request of it."""
     doing: Activity | None = None
     verdict: Activity | None = None
     stop: Stop | None = None
@@ -43,11 +46,15 @@ class Thread(Struct, omit_defaults=True):
         return max(self.last_at, *(news.at if news else 0 for news in (self.doing, self.verdict, self.stop)))
 
     def label(self, label: Label) -> None:
-        self.session = label.session or self.session
+        self.join(label.session, label.at)
         self.name = label.name or self.name
         self.chosen_name = label.chosen_name or self.chosen_name
         self.parent = label.parent or self.parent
         self.project = label.project or self.project
+
+    def join(self, session: str, at: int) -> None:
+        if session and at >= self.joined_at:
+            self.session, self.joined_at = session, at
 
     def observe(self, activity: Activity) -> None:
         if activity.verdict:

@@ -15,6 +15,14 @@ def fullest(totals: Iterable[SessionTotal]) -> SessionTotal:
     return max(totals, key=lambda total: (total.cost, -total.until))
 
 
+def counts(totals: Sequence[SessionTotal]) -> list[SessionTotal]:
+    """The fullest total of each of a session's counts, in order. Only a crash before any exit starts another."""
+    latest = max(total.started for total in totals)
+    first_exit = min((total.started for total in totals if not total.live), default=latest)
+    crashed = sorted((total for total in totals if total.started < first_exit), key=lambda total: total.started)
+    return [*crashed, fullest(total for total in totals if total not in crashed)]
+
+
 def inherited(own: SessionTotal, relatives: Iterable[SessionTotal], first_request: int) -> int:
     """The part of a fork's total that another session of the same count had spent before the fork's first request."""
     return max((other.cost for other in relatives if other.at < first_request and other.cost <= own.cost), default=0)

@@ -59,7 +59,8 @@ def requests_lines(reader: Reader, session: Session, row: Row, width: int) -> li
             facts.append(
                 "Its count trails new requests, forgets a run that crashed, and in a fork includes the parent's."
             )
-    lines = wrapped(f"{row.name}: {cost_text(own, sign=True)}, {plural(own.requests, 'request')}", width, "title")
+    name = f"{row.name}, main thread" if row.key == row.session else row.name
+    lines = wrapped(f"{name}: {cost_text(own, sign=True)}, {plural(own.requests, 'request')}", width, "title")
     lines += wrapped(row.key, width, "dim")
     lines += [line for fact in facts if fact for line in wrapped(fact, width)]
     if entries:

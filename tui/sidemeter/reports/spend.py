@@ -17,6 +17,8 @@ _CALENDAR: dict[str, Callable[[date], str]] = {
     "week": lambda day: (day - timedelta(day.weekday())).isoformat(),
     "month": lambda day: day.isoformat()[:7],
 }
+ABOUT = {"agent": ("session", "parent", "project"), "session": ("project",)}
+"""What each grouping says of a row besides its figures."""
 _BY_THREAD = ("agent", "session", "project")
 
 
@@ -37,6 +39,7 @@ class Spend(NamedTuple):
     total: Tally
     unitemised: int
     unattended: dict[Origin, int]
+    skipped_lines: int
 
 
 def spend(reader: Reader, by: str, since: int, until: int) -> Spend:
@@ -44,7 +47,7 @@ def spend(reader: Reader, by: str, since: int, until: int) -> Spend:
         sums = reader.sums(since, until, by_thread=by in _BY_THREAD)
         ticks = reader.marks(Tick, None, since, until) if by == "agent" else []
         keys = {key for bucket, _ in sums for key in (bucket.thread, bucket.session)} | {tick.thread for tick in ticks}
-        threads = reader.threads(keys) if by in _BY_THREAD else {}
+        threads, skipped_lines = reader.threads(keys) if by in _BY_THREAD else {}, reader.skipped_lines()
 
     def thread(key: str, session: str = "") -> Thread:
         return threads.get(key) or Thread(key, session or key)
@@ -82,6 +85,7 @@ def spend(reader: Reader, by: str, since: int, until: int) -> Spend:
         total(row.tally for row in rows),
         sum(tally.cost for bucket, tally in sums if bucket.kind == "unitemised"),
         {origin: tally.cost for origin, tally in unattended.items() if tally.cost},
+        skipped_lines,
     )
 
 
@@ -97,6 +101,6 @@ def _agent_rows(
     for key, (agent, tally) in agents.items():
         session = thread(agent.session)
         name = agent.title if agent.is_agent or agent.is_main else f"{session.title} ({agent.title})"
-        about = {"session": agent.session, "parent": agent.parent, "project": session.project or agent.project}
+        about = dict(zip(ABOUT["agent"], (agent.session, agent.parent, session.project or agent.project), strict=True))
         rows.append(SpendRow(key, name, tally, about, sent[key], skipped.get(key, {})))
     return rows

@@ -5,7 +5,7 @@ import io
 from typing import Any
 
 from sidemeter.ledger.tally import Tally
-from sidemeter.reports.spend import Spend, SpendRow
+from sidemeter.reports.spend import ABOUT, Spend, SpendRow
 from sidemeter.units import usd
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "＝", "＋", "－", "＠")
@@ -43,7 +43,11 @@ def as_csv(report: Spend) -> str:
     records = [_record(row, report.by) for row in report.rows]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(records[0] if records else _record(SpendRow("", "", Tally()), report.by))
+    writer.writerow(
+        records[0]
+        if records
+        else _record(SpendRow("", "", Tally(), dict.fromkeys(ABOUT.get(report.by, ()), "")), report.by)
+    )
     writer.writerows(map(_cell, record.values()) for record in records)
     return text.getvalue()
 

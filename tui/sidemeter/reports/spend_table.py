@@ -8,12 +8,12 @@ from sidemeter.reports.cells import cost_text
 from sidemeter.reports.spend import Spend, SpendRow
 from sidemeter.units import amount, money, percent, plural, tokens
 
-NOTHING_YET = "No requests yet. `sidemeter doctor` says where it looked."
+_NOTHING = "No requests found. `sidemeter doctor` says where it looked."
 
 
 def spend_lines(report: Spend, width: int) -> list[Line]:
     if not report.rows:
-        return wrapped("No requests in this period. `sidemeter doctor` says where it looked.", width, "dim")
+        return [*wrapped(_NOTHING, width, "dim"), *footnotes(report, width)]
     columns = {
         "name": Column(report.by.upper(), left=True, least=18),
         "id": Column("ID", left=True, drop=5),
@@ -78,6 +78,8 @@ def footnotes(report: Spend, width: int) -> list[Line]:
         notes.append(f"+? leaves out {plural(total.unpriced, 'request')} with no price; see `sidemeter doctor`.")
     if report.unitemised:
         notes.append(f"{money(report.unitemised)} is unitemised: Claude Code counted it, and no source says on what.")
+    if report.skipped_lines:
+        notes.append(f"Left out: {plural(report.skipped_lines, 'unreadable line')} in Claude Code's files.")
     if report.unattended:
         parts = ", ".join(f"{ORIGIN_NAMES[origin]} {money(cost)}" for origin, cost in report.unattended.items())
         notes.append(f"With nobody typing: {parts}.")
@@ -87,7 +89,7 @@ def footnotes(report: Spend, width: int) -> list[Line]:
 def history_lines(days: Spend, width: int) -> list[Line]:
     """Newest first, with a bar for each day."""
     if not days.rows:
-        return wrapped(NOTHING_YET, width, "dim")
+        return wrapped(_NOTHING, width, "dim")
     top = max(row.tally.cost for row in days.rows) or 1
     room = max(6, width - 24 if width < 70 else min(90, width - 64))
     columns = [

@@ -5,7 +5,8 @@ import re
 from msgspec import json
 
 from sidemeter.events import Part
-from sidemeter.sources.transcript_lines import UNREADABLE, Attachment, InstructionFile
+from sidemeter.sources.outside_json import UNREADABLE
+from sidemeter.sources.transcript_lines import Attachment, InstructionFile
 from sidemeter.sources.values import clean
 
 _BYTES_A_TOKEN = 4

@@ -5,12 +5,12 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated
 
-from msgspec import Meta, Struct, ValidationError, json, msgpack
+from msgspec import Meta, Struct, ValidationError, msgpack
 
 from sidemeter.events import Activity, Breakdown, Event, Label, Limit, Part, PluginStatus, SessionTotal, State
 from sidemeter.places import Places
+from sidemeter.sources.outside_json import UNREADABLE, decode_json
 from sidemeter.sources.tailer import Parsed
-from sidemeter.sources.transcript_lines import UNREADABLE
 from sidemeter.sources.values import SessionDollars, Tokens, clean, plausible_times
 from sidemeter.units import millis, nanos
 
@@ -74,7 +74,7 @@ class Report(Struct):
 def parse_report(path: str, modified: int, data: bytes, memory: bytes) -> Parsed:
     plausible = plausible_times()
     try:
-        report = json.decode(data, type=Report)
+        report = decode_json(data, Report)
     except ValidationError as error:  # whole, but Claude Code's answers have changed shape
         session = clean(Path(path).stem)
         return Parsed([PluginStatus(session, modified, {}, clean(f"its report is not understood: {error}"))], memory)
@@ -90,7 +90,9 @@ def parse_report(path: str, modified: int, data: bytes, memory: bytes) -> Parsed
     told = msgpack.decode(memory, type=dict[str, int]) if memory else {}
     for agent in report.agents:
         if told.get(agent.id) != agent.since and agent.since in plausible and agent.status in STATES:
-            events.append(Label(clean(agent.id), session, clean(agent.description)))
+            # After /clear the list still has the last session's finished agents, which stay with it.
+            running = STATES[agent.status] in ("working", "parked")
+            events.append(Label(clean(agent.id), session, clean(agent.description), at=report.at * running))
             events.append(Activity(clean(agent.id), agent.since, STATES[agent.status], verdict=True))
     if (usage := report.usage) and usage.at in plausible:
         events.append(SessionTotal(session, usage.at, nanos(usage.cost), usage.started_at, usage.at, live=True))

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from msgspec import Struct, json
+from msgspec import Struct
 
 from sidemeter.events import Activity, Client, Clients, Event, Label
-from sidemeter.sources.transcript_lines import UNREADABLE
+from sidemeter.sources.outside_json import UNREADABLE, decode_json
 from sidemeter.sources.values import clean
 
 _CLOCK_TICKS = 100
@@ -24,7 +24,6 @@ class _SessionFile(Struct, rename="camel"):
     proc_start: str | None = None
     pid_domain: str | None = None
     name: str | None = None
-    status: str | None = None
     waiting_for: str | None = None
     kind: str | None = None
     job_id: str | None = None
@@ -59,7 +58,7 @@ class Sessions:
 
 def _read(path: Path) -> _SessionFile | None:
     try:
-        return json.decode(path.read_bytes(), type=_SessionFile)
+        return decode_json(path.read_bytes(), _SessionFile)
     except (OSError, *UNREADABLE):
         return None
 
@@ -83,7 +82,6 @@ def _client(file: _SessionFile) -> Client | None:
         file.started_at,
         checked,
         clean(file.name or ""),
-        busy=file.status == "busy",
         waiting_for=clean(file.waiting_for or ""),
         job=clean(file.job_id or session[:8]) if file.kind == "bg" else "",
         tmux=clean(file.tmux or ""),

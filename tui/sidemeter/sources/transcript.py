@@ -3,7 +3,7 @@
 import os
 import re
 
-from msgspec import Struct, json, msgpack
+from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from sidemeter.events import (
@@ -21,9 +21,9 @@ from sidemeter.events import (
     Usage,
 )
 from sidemeter.sources.attachments import loaded_parts
+from sidemeter.sources.outside_json import UNREADABLE, decode_json
 from sidemeter.sources.tailer import Parsed
 from sidemeter.sources.transcript_lines import (
-    UNREADABLE,
     Line,
     Message,
     ToolResult,
@@ -35,8 +35,9 @@ from sidemeter.sources.values import clean, clean_word, model_name, plausible_ti
 from sidemeter.units import FOREVER, HOUR, nanos
 
 # Added to a file's claim on a request. Between equals, the file that was finished first made it.
-_COPIED = 2**45
-_IN_A_SUBAGENT = 2**46
+_PERHAPS_COPIED = 2**45  # every line after /clear looks like this too
+_COPIED = 2**46
+_IN_A_SUBAGENT = 2**47
 
 _NOTIFICATION = re.compile(
     r"<task-notification>\s*<task-id>(a[\w-]{1,99})</task-id>.{0,2000}?<status>(\w+)</status>\s*(?:<summary>(.*?)</summary>)?",
@@ -50,6 +51,7 @@ _ORIGINS: dict[str, Origin] = {
     "peer": "peer",
     "teammate": "teammate",
 }
+_LOCAL_COMMAND = ("<command-", "<local-command-", "/compact")
 _NO_DIAGNOSIS = ("", "unavailable")
 
 
@@ -85,12 +87,12 @@ def parse_transcript(path: str, modified: int, data: bytes, memory: bytes) -> Pa
 
 def parse_meta(path: str, modified: int, data: bytes, memory: bytes) -> Parsed:
     try:
-        meta = json.decode(data, type=_Meta)
+        meta = decode_json(data, _Meta)
     except UNREADABLE:
         return Parsed([])  # half written; the rest of the write brings it back
     agent, session = _identify(path.removesuffix(".meta.json"))
     name = clean(meta.description or meta.name or meta.agent_type or "")
-    events: list[Event] = [Label(agent, session, name, parent=clean(meta.parent_agent_id or ""))]
+    events: list[Event] = [Label(agent, session, name, parent=clean(meta.parent_agent_id or ""), at=modified)]
     if meta.finished and not memory and modified in plausible_times():
         events.append(Activity(agent, modified, "finished"))
     # A resumed agent's file can be rewritten with the old flag still in it.
@@ -144,7 +146,7 @@ class _Reading:
             if not memory.project and line.cwd:
                 memory.project = clean(line.cwd, 400)
                 self.session = self.session or clean(line.session_id or "")
-                self.events.append(Label(self.thread, self.session, project=memory.project))
+                self.events.append(Label(self.thread, self.session, project=memory.project, at=at))
 
     def finish(self) -> list[Event]:
         if self.state == "tool" and self.memory.tools:
@@ -188,7 +190,7 @@ class _Reading:
         if opening.startswith("[Request interrupted"):
             memory.tools.clear()
             self.state, self.state_at = "waiting" if self.is_main else "stopped", at
-        elif kind or not (line.is_meta or opening.startswith(("<command-", "<local-command-"))):
+        elif kind or not (line.is_meta or line.is_compact_summary or opening.startswith(_LOCAL_COMMAND)):
             memory.origin = "teammate" if opening.startswith("<teammate-message") else _ORIGINS.get(kind or "", "")
             self.state, self.state_at = "working", at
 
@@ -223,7 +225,7 @@ class _Reading:
             # The line has no time. Its duration leaves out the gaps between runs, so both of these are lower bounds.
             at = max(memory.last_at, min(modified, line.start_time + int(line.total_duration)))
             if at in plausible_times():
-                memory.total = SessionTotal(self.session, at, nanos(line.total_cost), line.start_time or at, FOREVER)
+                memory.total = SessionTotal(self.session, at, nanos(line.total_cost), line.start_time, FOREVER)
                 self.events.append(memory.total)
                 self.state, self.state_at = "ended", at
         elif line.type == "assistant":
@@ -243,6 +245,8 @@ class _Reading:
         session = clean_word(line.session_id) if line.session_id else self.session
         claim = self.memory.claim
         if line.first_session_id and line.first_session_id != line.session_id:
+            claim += _PERHAPS_COPIED
+        if line.request_session_id and line.request_session_id != line.session_id:
             claim += _COPIED
         thread = session
         if not self.is_main or line.is_sidechain:

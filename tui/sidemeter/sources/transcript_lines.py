@@ -1,16 +1,13 @@
 """The fields of a transcript line that sidemeter uses. The decoder skips all others without building them."""
 
-import json as lenient_json
 from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
 
+from sidemeter.sources.outside_json import UNREADABLE, decode_json
 from sidemeter.sources.values import SessionDollars, Tokens
-
-UNREADABLE = (ValueError, RecursionError)
-"""What decoding outside JSON can raise."""
 
 _ABSENT = Raw()
 
@@ -97,9 +94,12 @@ class Line(Struct, rename="camel", gc=False):
     session_id: str | None = None
     first_session_id: str | None = field(default=None, name="session_id")
     """A fork rewrites `sessionId` in the lines that it copies, and leaves this."""
+    request_session_id: str | None = None
+    """Newer clients name here the session that a copied line came from."""
     agent_id: str | None = None
     is_sidechain: bool = False
     is_meta: bool = False
+    is_compact_summary: bool = False
     cwd: str | None = None
     version: str | None = None
     request_id: str | None = None
@@ -137,13 +137,6 @@ def is_whole(line: bytes) -> bool:
 
 def _decode_alone(line: bytes) -> Line | None:
     try:
-        return _decoder.decode(line)
-    except UNREADABLE:
-        pass
-    try:
-        # Claude Code cuts text in the middle of an emoji, and strict JSON refuses the half that is left.
-        return _decoder.decode(
-            lenient_json.dumps(lenient_json.loads(line), ensure_ascii=False).encode(errors="replace")
-        )
+        return decode_json(line, Line)
     except UNREADABLE:
         return None

@@ -9,7 +9,7 @@ from watchfiles import awatch
 from sidemeter.bus import Bus
 from sidemeter.events import Position
 from sidemeter.pace import Pace
-from sidemeter.sources.files import Catalogue, File, read_file
+from sidemeter.sources.files import PLUGIN_REPORT, Catalogue, File, read_file
 
 _READ_INLINE = 256 * 1024  # below this a thread costs more than the read
 _QUIET_MS, _LONGEST_WAIT_MS = 25, 50
@@ -33,7 +33,8 @@ class Watcher:
             pending = []
             for file in files:
                 position = self._position_of(file.path)
-                if position.stamp == file.stamp:
+                # Part of a plugin's report is never stored, so another process's reading of it is not enough.
+                if position.stamp == file.stamp and file.form is not PLUGIN_REPORT:
                     continue
                 batches = read_file(position, file.form)
                 try:

@@ -61,6 +61,7 @@ PRAGMA user_version = {FORMAT}
 MISSED = 1
 ONLY_REPORTED = 2
 ONLY_LOCAL_WITHOUT_ID = 4
+ONLY_REPORTED_WITHOUT_ID = 8
 
 _EXPLANATIONS = {
     sqlite3.SQLITE_FULL: "the disk is full",

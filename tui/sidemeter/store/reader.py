@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from msgspec import json, msgpack
 
-from sidemeter.events import UNATTRIBUTED, Limit, Mark, Position, SessionTotal
+from sidemeter.events import UNATTRIBUTED, UNITEMISED, Limit, Mark, Position, SessionTotal
 from sidemeter.ledger.cache import WORK
 from sidemeter.ledger.fleet import RECENT, Recent, recent
 from sidemeter.ledger.prices import Prices, Rates
@@ -32,6 +32,15 @@ def _as_list(values: Iterable[object]) -> str:
     return json.encode(list(values)).decode()
 
 
+def _with_flag(flag: int) -> list[int]:
+    return [flags for flags in range(16) if flags & flag]
+
+
+def _flagged(flag: int) -> str:
+    """As a list of values, which the index can serve and a bit test cannot."""
+    return f"flags > 0 AND flags IN ({', '.join(map(str, _with_flag(flag)))})"
+
+
 class Reader:
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -45,10 +54,13 @@ class Reader:
         query = f"SELECT requests.id, body FROM json_each(?) CROSS JOIN requests ON {column} = value"
         return self._entries(query, _as_list(sorted(set(map(checksum, keys)))))
 
+    def has_flagged(self, flag: int) -> bool:
+        return self._run(f"SELECT 1 FROM requests WHERE {_flagged(flag)}").fetchone() is not None
+
     def entries_flagged(self, flag: int, since: int, until: int) -> dict[int, Entry]:
-        values = ", ".join(str(flags) for flags in range(8) if flags & flag)
-        query = f"SELECT id, body FROM requests WHERE flags > 0 AND flags IN ({values}) AND at >= ? AND at < ?"
-        return self._entries(query, since, until)
+        return self._entries(
+            f"SELECT id, body FROM requests WHERE {_flagged(flag)} AND at >= ? AND at < ?", since, until
+        )
 
     def entries_of(self, thread: str, since: int = 0, until: int = FOREVER) -> dict[int, Entry]:
         query = "SELECT id, body FROM requests WHERE thread = ? AND at >= ? AND at < ? ORDER BY at"
@@ -83,7 +95,7 @@ class Reader:
 
     def newest_misses(self, since: int, count: int) -> list[Entry]:
         query = "SELECT id, body FROM requests WHERE flags > 0 AND flags = ? AND at >= ? ORDER BY at DESC LIMIT ?"
-        found = [e for flags in range(MISSED, 8, 2) for e in self._entries(query, flags, since, count).values()]
+        found = [e for flags in _with_flag(MISSED) for e in self._entries(query, flags, since, count).values()]
         return sorted(found, key=in_order)[-count:]
 
     def slots(self, table: Table, thread: str, since: int = 0, until: int = FOREVER) -> Sums:
@@ -136,13 +148,8 @@ class Reader:
             rows = _as_sums(self._run(query, (EVERYONE, first, until)))
         else:
             rows = self.slots("totals", EVERYONE, first, until)
-        # The slot that holds `until` was taken whole above, so that its unitemised part is kept.
-        surplus = tallies(self._entries_between(until, last + SLOT), SLOT) if first <= last < until < FOREVER else []
-        return [
-            *rows,
-            *tallies(self._entries_between(since, min(first, until)), SLOT),
-            *((bucket, negated(tally)) for bucket, tally in surplus),
-        ]
+        surplus = self._part_of_slot(until, last + SLOT) if last < until < FOREVER else []
+        return [*rows, *self._part_of_slot(since, first), *((bucket, negated(tally)) for bucket, tally in surplus)]
 
     def client_version(self) -> str:
         """Of the thread that made the latest request."""
@@ -189,7 +196,7 @@ class Reader:
     def session_totals(self, session: str) -> list[SessionTotal]:
         """The session's own totals, and those of every session that shares its count."""
         query = """SELECT body FROM session_totals
-            WHERE started IN (SELECT started FROM session_totals WHERE session = ?)"""
+            WHERE session = ?1 OR started IN (SELECT started FROM session_totals WHERE session = ?1 AND started > 0)"""
         return self._decoded(SessionTotal, query, session)
 
     def position(self, path: str) -> Position:
@@ -220,9 +227,15 @@ class Reader:
         query = "SELECT body FROM (SELECT * FROM alerts ORDER BY rowid DESC LIMIT ?) WHERE at >= ?"
         return self._decoded(Alert, query, count, since)
 
-    def _entries_between(self, since: int, until: int) -> list[Entry]:
-        threads = self.threads_active(since, until) if since < until else ()
-        return [entry for thread in threads for entry in self.entries_of(thread, since, until).values()]
+    def _part_of_slot(self, since: int, end: int) -> Sums:
+        """From a moment to the end of its slot. Unitemised cost goes by when its total was last seen."""
+        sums: Sums = []
+        for key in self.threads_active(since, end) if since < end else ():
+            if key.endswith(UNITEMISED):
+                sums += self.slots("totals", key, end - SLOT, end)
+            else:
+                sums += tallies(self.entries_of(key, since, end).values(), SLOT)
+        return sums
 
     def _entries(self, query: str, *values: object) -> dict[int, Entry]:
         return {row_id: _decode_entry(body) for row_id, body in self._run(query, values)}

@@ -14,7 +14,14 @@ from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.requests import TWIN_WINDOW, Entry, reconcile
 from sidemeter.ledger.tally import PULSE, SLOT, Bucket, Tally, grouped, negated, tallies, total
 from sidemeter.ledger.threads import Thread
-from sidemeter.store.database import EVERYONE, MISSED, ONLY_LOCAL_WITHOUT_ID, ONLY_REPORTED, checksum
+from sidemeter.store.database import (
+    EVERYONE,
+    MISSED,
+    ONLY_LOCAL_WITHOUT_ID,
+    ONLY_REPORTED,
+    ONLY_REPORTED_WITHOUT_ID,
+    checksum,
+)
 from sidemeter.store.reader import Reader, Sums, Table, in_order
 from sidemeter.units import FOREVER, HOUR
 
@@ -72,11 +79,21 @@ class Settlement:
         ids += [sighting.key for sighting in reported]
         ids += [seen.request_id for entry in related.values() for seen in entry.seen if seen.request_id]
         related |= self._reader.entries_with("request_id", ids)
-        without_id = [sighting for sighting in local if not sighting.request_id]
-        for group, partner in ((without_id, ONLY_REPORTED), (reported, ONLY_LOCAL_WITHOUT_ID)):
-            for since, until in _windows(sighting.at for sighting in group):
-                related |= self._reader.entries_flagged(partner, since, until)
-        return related
+        return related | self._possible_twins(local, reported)
+
+    def _possible_twins(self, local: Sequence[Request], reported: Sequence[Request]) -> dict[int, Entry]:
+        """Where either side has no request id, only time narrows the search."""
+        found: dict[int, Entry] = {}
+        for group, partner in ((local, ONLY_REPORTED_WITHOUT_ID), (reported, ONLY_LOCAL_WITHOUT_ID)):
+            if group and self._reader.has_flagged(partner):
+                for since, until in _windows(group):
+                    found |= self._reader.entries_flagged(partner, since, until)
+        for since, until in _windows(sighting for sighting in local if not sighting.request_id):
+            found |= self._reader.entries_flagged(ONLY_REPORTED, since, until)
+        for since, until in _windows(sighting for sighting in reported if not sighting.request_id):
+            for key in self._reader.threads_active(since, until):
+                found |= self._reader.entries_of(key, since, until)
+        return found
 
     def _replace(self, old: dict[int, Entry], new: Sequence[Entry]) -> None:
         """Put `new` in place of `old`, and judge again whatever follows either in its thread."""
@@ -99,7 +116,9 @@ class Settlement:
                 entries += later.values()
             if entries := judge(earlier, sorted(entries, key=in_order), self._prices):
                 thread.cover(entries[0].request.at, entries[-1].request.at)
-                thread.session = entries[-1].request.session or thread.session
+                thread.join(entries[-1].request.session, entries[-1].request.at)
+                reported = (e.request.at for e in reversed(entries) if e.seen[-1].source == "otlp")
+                thread.last_reported = max(thread.last_reported, next(reported, 0))
                 judged += entries
 
         if old:
@@ -150,11 +169,12 @@ class Settlement:
         if not family:
             return
         self.sessions.update(each.session for each in family)
-        own = unitemised.fullest(each for each in family if each.session == session)
-        spent = own.cost
-        if relatives := [each for each in family if each.started == own.started and each.session != session]:
-            spent -= unitemised.inherited(own, relatives, self._reader.first_request(session) or own.at + 1)
-        wanted = unitemised.shortfall(spent, self._reader.itemised(session, own.until))
+        wanted = before = 0
+        for own in unitemised.counts([each for each in family if each.session == session]):
+            spent, itemised = own.cost, self._reader.itemised(session, own.until)
+            if relatives := [each for each in family if each.started == own.started and each.session != session]:
+                spent -= unitemised.inherited(own, relatives, self._reader.first_request(session) or own.at + 1)
+            wanted, before = wanted + unitemised.shortfall(spent, itemised - before), itemised
 
         key = session + UNITEMISED
         booked = [(bucket.slot, tally.cost) for bucket, tally in self._reader.slots("totals", key)]
@@ -167,10 +187,10 @@ class Settlement:
             self.thread(key).cover(own.at, own.at)
 
 
-def _windows(times: Iterable[int]) -> list[tuple[int, int]]:
-    """The fewest periods that hold every moment within reach of one of `times`."""
+def _windows(sightings: Iterable[Request]) -> list[tuple[int, int]]:
+    """The fewest periods that hold every moment within reach of one of `sightings`."""
     windows: list[tuple[int, int]] = []
-    for at in sorted(set(times)):
+    for at in sorted({sighting.at for sighting in sightings}):
         since = windows.pop()[0] if windows and at - TWIN_WINDOW <= windows[-1][1] else at - TWIN_WINDOW
         windows.append((since, at + TWIN_WINDOW + 1))
     return windows
@@ -180,7 +200,8 @@ def _row(entry: Entry) -> tuple[int | None, int | None, str, int, int, bytes]:
     request, flags = entry.request, MISSED if entry.miss else 0
     key, body = checksum(request.key), _pack(entry)
     if request.source == "otlp":
-        return None, key, request.thread, request.at, flags | ONLY_REPORTED, body
+        flags |= ONLY_REPORTED if request.request_id else ONLY_REPORTED | ONLY_REPORTED_WITHOUT_ID
+        return None, key, request.thread, request.at, flags, body
     if not request.request_id:
         return key, None, request.thread, request.at, flags | ONLY_LOCAL_WITHOUT_ID, body
     return key, checksum(request.request_id), request.thread, request.at, flags, body

@@ -141,8 +141,8 @@ class Writer:
                     self._note("limit", event.window, event)
 
     def _keep_total(self, total: SessionTotal) -> None:
-        """Every total written at an exit stays, since a fork may have started from it. One live total is enough."""
-        key = (total.session, -1 if total.live else total.cost)
+        """Every total written at an exit stays, since a fork may start from it. Of live ones, the fullest."""
+        key = (total.session, -1 - total.started if total.live else total.cost)
         stored = self._sql.execute("SELECT body FROM session_totals WHERE session = ? AND live_or_cost = ?", key)
         total = fullest([*(json.decode(body, type=SessionTotal) for (body,) in stored), total])
         self._sql.execute("REPLACE INTO session_totals VALUES (?, ?, ?, ?)", (*key, total.started, json.encode(total)))

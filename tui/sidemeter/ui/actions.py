@@ -27,6 +27,7 @@ ACTIONS = (
     Action("open", "enter", "open", "Show the selected agent's requests", "requests"),
     Action("back", "escape", "back", "Go back, or clear the filter", "back"),
     Action("fold", "space", "fold", "Fold or unfold a session, or its finished agents"),
+    Action("fold_all", "z", "fold_all", "Fold or unfold every session"),
     Action("sort", "s", "sort", "Sort by the next column", "sort"),
     Action("filter", "/", "filter", "Filter by name, project, model or state", "filter"),
     Action("pause", "p", "pause", "Pause the screen; collecting goes on", "pause"),

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from sidemeter.layout import SPARKS, Column, Grid, Line, Role, columns_chart, joined, styled, width_of
+from sidemeter.ledger.fleet import RECENT
 from sidemeter.ledger.snapshot import Cadence, Row
 from sidemeter.ledger.tally import total
 from sidemeter.reports.cells import cost_text, hit_rate, short_model
 from sidemeter.ui.canvas import Frame, Hotspot
 from sidemeter.ui.tree import SORTS, Item, Tree
-from sidemeter.units import DOLLAR, MINUTE, SECOND, amount, money, short_money, span, tokens
+from sidemeter.units import DOLLAR, MINUTE, SECOND, amount, money, span, tokens
 
 _COLUMNS = {
     "name": Column("AGENT", left=True, least=24),
@@ -60,7 +61,7 @@ def _grid(items: Sequence[Item], width: int) -> Grid:
     wanted = {name: column.width for name, column in _COLUMNS.items()}
     wanted["name"] = max(24, *(width_of(_name(item)) for item in items))
     wanted["cost"] = max(wanted["cost"], *(len(cost_text(i.session.total)) for i in items if i.shape == "session"))
-    columns = _COLUMNS | {"name": _COLUMNS["name"]._replace(least=12)} if width < _NARROW else _COLUMNS
+    columns = _COLUMNS | {"name": _COLUMNS["name"]._replace(least=17)} if width < _NARROW else _COLUMNS
     return Grid(list(columns.values()), list(wanted.values()), width)
 
 
@@ -96,14 +97,11 @@ def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
     whole = item.shape == "session"
     spent, recent = (session.total, session.recent) if whole else (row.own, row.recent)
     rate, pulse, alive = (session.rate, session.pulse, session.alive) if whole else (row.rate, row.pulse, row.alive)
+    young = now - row.started < RECENT and row.is_agent
     cells = {
         "idle": _state(row, now),
         "cost": styled(cost_text(spent), "strong" if whole else "text" if alive else "dim"),
-        "rate": []
-        if not alive
-        else styled("–", "dim")
-        if rate is None
-        else styled(short_money(rate)[1:] if rate >= 100 * DOLLAR else amount(rate)),
+        "rate": [] if not alive else styled("–", "dim") if rate is None else _rate(rate, young),
         "cache": hit_rate(recent) if recent.requests else [],
         "pulse": styled(columns_chart(pulse, max(pulse) if whole else top, 1, SPARKS)[0], "accent"),
     }
@@ -123,6 +121,12 @@ def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
         "model": styled(short_model(row.model), "dim"),
         "label": styled(row.label, "dim"),
     }
+
+
+def _rate(rate: int, young: bool) -> Line:
+    """Five cells. A row younger than the window is measured over its own life, which is a projection."""
+    forms = ["~" * young + form for form in (amount(rate), f"{rate / DOLLAR:.1f}", tokens(round(rate / DOLLAR)))]
+    return styled(next((form for form in forms if len(form) <= 5), forms[-1]))
 
 
 def _state(row: Row, now: int) -> Line:
@@ -160,7 +164,8 @@ def detail_line(item: Item, now: int, width: int) -> Line:
     row, cache = item.row, item.row.cache
     if item.shape == "finished":
         return []
-    pieces: list[Line] = []
+    # A narrow table cuts long names, and this is where the whole one is.
+    pieces: list[Line] = [styled(row.name)] if width < _NARROW and width_of(_name(item)) > width - 26 else []
     if row.stop and row.stop.step == "failed" and row.alive:
         pieces.append(styled(f"not stopped: {row.stop.reason}", "bad"))
     if cache and row.alive:

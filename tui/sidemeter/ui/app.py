@@ -16,7 +16,7 @@ from textual.timer import Timer
 from textual.worker import Worker
 
 from sidemeter.control import setup
-from sidemeter.control.plan import Target, idle_targets
+from sidemeter.control.plan import Target, idle_targets, rechecked
 from sidemeter.control.programs import jump_to_pane
 from sidemeter.engine.alarm import terminal_signals
 from sidemeter.engine.monitor import Monitor
@@ -197,6 +197,10 @@ class SidemeterApp(App[None], inherit_bindings=False):
         self.dashboard.tree.toggle()
         self._rearrange()
 
+    def action_fold_all(self) -> None:
+        self.dashboard.tree.toggle_all()
+        self._rearrange()
+
     def action_sort(self, sort: str = "") -> None:
         self.dashboard.tree.sort_by(sort or _after(list(SORTS), self.dashboard.tree.sort))
         self._rearrange()
@@ -267,7 +271,7 @@ class SidemeterApp(App[None], inherit_bindings=False):
     def action_stop(self) -> None:
         if target := self._selected():
             dialog = ask_to_stop(target, self.monitor.clock(), self.keymap, self.palette)
-            self.push_screen(dialog, lambda answer: self._answered(answer, [target], "from the screen"))
+            self.push_screen(dialog, lambda answer: self._answered(answer, [target], idle=False))
         else:
             self._say("Select an agent or a session to stop")
 
@@ -276,18 +280,19 @@ class SidemeterApp(App[None], inherit_bindings=False):
 
             def answered(answer: Answer | None) -> None:
                 ticked = [targets[index] for index in answer.ticked] if answer else []
-                self._answered(answer, ticked, "idle, from the screen")
+                self._answered(answer, ticked, idle=True)
 
             self.push_screen(ask_to_stop_idle(targets, self.monitor.clock(), self.keymap, self.palette), answered)
         else:
             self._say("No agent is idle")
 
-    def _answered(self, answer: Answer | None, targets: Sequence[Target], reason: str) -> None:
+    def _answered(self, answer: Answer | None, targets: Sequence[Target], idle: bool) -> None:
         if answer and answer.button == "jump":
             self.call_later(self.action_jump)
         elif answer and answer.button == "stop" and targets:
             self.dashboard.paused = False
-            self.monitor.collector.spawn(self._stop(targets, reason))
+            current = rechecked(targets, self.monitor.latest, idle) if self.monitor.latest else targets
+            self.monitor.collector.spawn(self._stop(current, "idle, from the screen" if idle else "from the screen"))
 
     async def _stop(self, targets: Sequence[Target], reason: str) -> None:
         outcomes = await self.monitor.stop(targets, reason)
@@ -302,6 +307,7 @@ class SidemeterApp(App[None], inherit_bindings=False):
             if not (target and target.session.client and target.session.client.tmux):
                 raise SidemeterError("That session is not in a tmux pane")
             await jump_to_pane(target.session.client.tmux)
+            self._say("")
         except SidemeterError as error:
             self._say(str(error), "warn")
 

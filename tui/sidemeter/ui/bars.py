@@ -60,7 +60,7 @@ def banner(snapshot: Snapshot, notice: Line, width: int) -> Line:
     for entry in snapshot.misses[-1:]:
         # A miss leads even over an alert that it set off a moment later.
         if entry.request.at + _SET_OFF_WITHIN > at and (found := snapshot.find(entry.request.thread)):
-            at, message = entry.request.at, miss_message(entry, found[1].name)
+            at, message = entry.request.at, miss_message(entry, found[1].name, brief=width < 70)
     when = f"{clock_time(at, now)} " if at and (width >= 60 or now - at > MINUTE) else ""
     latest: Line = [(" ▲ ", "bad"), (when, "dim"), (message, "bad")]
     if notice:

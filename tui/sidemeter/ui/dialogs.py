@@ -62,7 +62,8 @@ class Dialog(ModalScreen[Answer]):
     def on_key(self, event: events.Key) -> None:
         event.stop()
         pressed, keys = {event.key, event.character}, self._keymap.keys
-        moves = {"up": -1, "down": 1, "page_up": -10, "page_down": 10, "top": -1000, "bottom": 1000}
+        page = max(1, self.canvas.size.height - 5)
+        moves = {"up": -1, "down": 1, "page_up": -page, "page_down": page, "top": -1000, "bottom": 1000}
         if button := next((button for button in self._buttons if pressed.intersection(button.keys)), None):
             self.action_answer(button.answer)
         elif event.key == "space" and self._choices:

@@ -6,7 +6,7 @@ from sidemeter.ui.actions import ACTIONS, Keymap
 _SECTIONS = {
     "Columns": {
         "COST $": "So far, summaries included. A session's row adds up all below it.",
-        "$/H": "Spend in the last 10 minutes, as a rate. Blank for the first minute.",
+        "$/H": "Spend in the last 10 minutes, as a rate. With ~, a younger agent's spend so far.",
         "CACHE": "Share of prompt tokens read from the cache, last 10 minutes.",
         "CTX": "Tokens in the context.",
         "COLD IN": "Time until its cache expires.",
@@ -19,7 +19,7 @@ _SECTIONS = {
     "States": {
         "working": "Waiting for the model.",
         "Bash 4s": "In that tool for that long.",
-        "idle": "Parked, or blocked with no request for a while.",
+        "idle": "Waiting on its own background work, or in one tool with no request for a while.",
         "parked": "Waiting on agents of its own that are still busy.",
         "waiting": "For your next prompt; “needs you” for an answer.",
         "stopping": "Asked to stop; “stopped” once Claude Code confirms.",
@@ -38,7 +38,7 @@ _SECTIONS = {
         "▲ ┃": "A cache miss, with the extra paid.",
         "~": "Estimated from tokens at list price.",
         "+?": "Leaves out requests of a model with no price.",
-        "● ◌ ○ ✗": "A source is live, quiet, never heard from, or failed.",
+        "● ◌ ○ ✗": "A source is live, quiet, absent or failed.",
         "↻": "When a plan limit resets. On a plan, dollars are list-price equivalents.",
         "unitemised": "In Claude Code's total, but in no source's requests.",
     },

@@ -76,7 +76,7 @@ class Themes:
             try:
                 self.palettes[path.stem] = _read_palette(path)
             except SidemeterError as error:
-                self.problems.append(f"theme skipped: {error}")
+                self.problems.append(f"theme {path.stem} skipped: {error}")
         self._configured = config.theme
         self.chosen = self._remembered() or config.theme or DEFAULT_THEME
         if self.chosen not in self.palettes:

@@ -79,9 +79,18 @@ class Tree:
     def toggle(self) -> None:
         if item := self.selected:
             if item.shape == "thread":
-                self.cursor = next(n for n, each in enumerate(self.items) if each.id == _session_id(item.session))
+                self._select_session_of(item)
                 item = self.items[self.cursor]
             self._open[item.id] = not item.open
+
+    def toggle_all(self) -> None:
+        sessions = [item for item in self.items if item.shape == "session"]
+        self._open |= dict.fromkeys((item.id for item in sessions), not any(item.open for item in sessions))
+        if item := self.selected:
+            self._select_session_of(item)
+
+    def _select_session_of(self, item: Item) -> None:
+        self.cursor = next(n for n, each in enumerate(self.items) if each.id == _session_id(item.session))
 
     def _place(self, snapshot: Snapshot) -> None:
         key = SORTS[self.sort]

@@ -31,6 +31,7 @@ class _Attributes(Struct, gc=False):
     output_tokens: Tokens = 0
     cache_read_tokens: Tokens = 0
     cache_creation_tokens: Tokens = 0
+    cache_creation_5m_tokens: Tokens = 0
     cache_creation_1h_tokens: Tokens = 0
     cost_usd: Any = None
     cost_usd_micros: Any = None
@@ -102,7 +103,7 @@ def _request(found: _Attributes, at: int, record: Record) -> Request:
     return Request(
         "otlp",
         found.request_id or f"{session} {at} {clean_word(str(found.sequence))} {usage.prompt} {usage.output}",
-        "",
+        found.request_id,
         session,
         thread,
         at,
@@ -114,6 +115,7 @@ def _request(found: _Attributes, at: int, record: Record) -> Request:
         clean_word(str(found.effort)),
         after="compaction" if found.cache_outcome == "expected" else "",
         reported_cost=_cost(found),
+        lifetime_known=bool(found.cache_creation_5m_tokens or found.cache_creation_1h_tokens),
     )
 
 

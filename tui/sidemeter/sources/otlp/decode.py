@@ -5,11 +5,11 @@ from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
-from msgspec import Struct, json
+from msgspec import Struct
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
-from sidemeter.sources.transcript_lines import UNREADABLE
+from sidemeter.sources.outside_json import UNREADABLE, decode_json
 
 JSON = "application/json"
 PROTOBUF = "application/x-protobuf"
@@ -75,9 +75,6 @@ class _Ignored(Struct):
     pass
 
 
-_decode_json = json.Decoder(_Request).decode
-
-
 def decode_logs(body: bytes, content_type: str, wanted: frozenset[str]) -> Iterator[Record]:
     """Records with their `wanted` attributes. Nothing else, prompts included, gets past here."""
     openers = b"{[," if content_type == JSON else _NESTING_TAGS
@@ -85,7 +82,7 @@ def decode_logs(body: bytes, content_type: str, wanted: frozenset[str]) -> Itera
         raise TooLarge("the request has too many parts; send smaller batches")
     try:
         if content_type == JSON:
-            return _json_records(_decode_json(body or b"{}"), wanted)
+            return _json_records(decode_json(body or b"{}", _Request), wanted)
         return _protobuf_records(ExportLogsServiceRequest.FromString(body), wanted)
     except (*UNREADABLE, DecodeError) as error:
         raise BadRequest(f"not an OTLP logs request: {error}") from error
@@ -95,7 +92,7 @@ def check_syntax(body: bytes, content_type: str) -> None:
     """For metrics and traces, which are acknowledged and never looked into."""
     try:
         if content_type == JSON:
-            json.decode(body or b"{}", type=_Ignored)
+            decode_json(body or b"{}", _Ignored)
         else:
             Empty.FromString(body)
     except (*UNREADABLE, DecodeError) as error:

@@ -2,6 +2,7 @@
 
 import hmac
 import logging
+from collections.abc import Callable
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsPartialSuccess, ExportLogsServiceResponse
 
@@ -16,8 +17,18 @@ for _name in ("aiohttp", "grpc"):
 
 
 class Intake:
-    def __init__(self, bus: Bus, bodies: BodyReader, relay: Relay | None) -> None:
-        self._bus, self._bodies, self._relay = bus, bodies, relay
+    def __init__(self, bus: Bus, bodies: BodyReader, relay: Relay | None, report: Callable[[str], None]) -> None:
+        self._bus, self._bodies, self._relay, self._report = bus, bodies, relay, report
+
+    def admits(self, authorization: str, token: str) -> bool:
+        """A sender hears of a refusal only in its debug log, so it is shown here too."""
+        if not token:
+            return True
+        scheme, _, given = authorization.partition(" ")
+        matches = hmac.compare_digest(given.strip().encode(errors="replace"), token.encode(errors="replace"))
+        admitted = matches and scheme.lower() == "bearer"
+        self._report("" if admitted else "telemetry was refused: its sender lacks the bearer token")
+        return admitted
 
     async def export(self, signal: Signal, body: bytes, content_type: str) -> ExportLogsServiceResponse:
         """Returns only once stored. An empty answer is the same on the wire for every signal."""
@@ -29,9 +40,3 @@ class Intake:
             return ExportLogsServiceResponse()
         partial = ExportLogsPartialSuccess(rejected_log_records=found.rejected, error_message=found.reason[:300])
         return ExportLogsServiceResponse(partial_success=partial)
-
-
-def is_authorised(header: str, token: str) -> bool:
-    scheme, _, given = header.partition(" ")
-    matches = hmac.compare_digest(given.strip().encode(errors="replace"), token.encode(errors="replace"))
-    return not token or (scheme.lower() == "bearer" and matches)

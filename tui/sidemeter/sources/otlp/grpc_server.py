@@ -12,7 +12,7 @@ import grpc
 
 from sidemeter.errors import SidemeterError
 from sidemeter.sources.otlp.decode import MOST_BYTES, PROTOBUF, BadRequest, TooLarge
-from sidemeter.sources.otlp.export import Intake, is_authorised
+from sidemeter.sources.otlp.export import Intake
 from sidemeter.sources.otlp.helper import Signal
 
 _SERVICES: dict[Signal, str] = {
@@ -52,7 +52,7 @@ class GrpcServer:
 
     async def _handle(self, signal: Signal, body: bytes, context: "grpc.aio.ServicerContext[bytes, bytes]") -> bytes:
         headers = dict(tuple(context.invocation_metadata() or ()))
-        if not is_authorised(str(headers.get("authorization", "")), self._token):
+        if not self._intake.admits(str(headers.get("authorization", "")), self._token):
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, "a bearer token is required")
         try:
             return (await self._intake.export(signal, body, PROTOBUF)).SerializeToString()

@@ -14,7 +14,7 @@ from google.rpc.status_pb2 import Status
 
 from sidemeter.errors import SidemeterError
 from sidemeter.sources.otlp.decode import JSON, MOST_BYTES, PROTOBUF, BadRequest, TooLarge
-from sidemeter.sources.otlp.export import Intake, is_authorised
+from sidemeter.sources.otlp.export import Intake
 from sidemeter.sources.otlp.helper import Signal
 
 _TOO_LARGE = f"the request is larger than {MOST_BYTES >> 20} MiB"
@@ -44,7 +44,7 @@ class HttpServer:
         # A browser sends Origin with every POST, and a page can neither drop nor forge it.
         if "Origin" in request.headers:
             return _refusal(request, 403, "web pages may not send telemetry here")
-        if not is_authorised(request.headers.get("Authorization", ""), self._token):
+        if not self._intake.admits(request.headers.get("Authorization", ""), self._token):
             return _refusal(request, 401, "a bearer token is required", {"WWW-Authenticate": "Bearer"})
         if request.content_type not in (JSON, PROTOBUF):
             return _refusal(request, 415, f"the content type must be {PROTOBUF} or {JSON}")

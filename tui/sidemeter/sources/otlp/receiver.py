@@ -5,14 +5,13 @@ import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sidemeter.config import Receiver
+from sidemeter.config import EVERY_ADDRESS, Receiver
 from sidemeter.sources.otlp.export import Intake
 from sidemeter.sources.otlp.grpc_server import GrpcServer
 from sidemeter.sources.otlp.http_server import HttpServer
 from sidemeter.sources.ports import bind_error, holder_of, is_taken, loopbacks
 
 _RETRY_S = 1
-_EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
 class Listener(NamedTuple):
@@ -46,7 +45,7 @@ class Listener(NamedTuple):
 
 def listeners(settings: Receiver) -> list[Listener]:
     """Loopback needs no token, unless the address that needs one covers it."""
-    open_hosts = [] if settings.listen in _EVERY_ADDRESS else [host for host in loopbacks() if host != settings.listen]
+    open_hosts = [] if settings.listen in EVERY_ADDRESS else [host for host in loopbacks() if host != settings.listen]
     groups = [(open_hosts, ""), ([settings.listen] if settings.listen else [], settings.token)]
     transports = (("gRPC", GrpcServer, settings.grpc_port), ("HTTP", HttpServer, settings.http_port))
     return [

@@ -6,6 +6,7 @@ const POLL_MS = 250
 const POLLS_A_REPORT = 4
 const POLLS_A_BREAKDOWN = 240
 const LONGEST_REQUEST_MS = 10_000
+const ENDED = ['completed', 'failed', 'killed']
 
 export function register(on) {
   on('session.start', async ($, e, next) => {
@@ -29,8 +30,11 @@ export function register(on) {
 async function poll($, state) {
   if (state.busy) return
   state.busy = true
-  const stopped = await attempt(state, 'stopping', () => carryOutStops($, state))
-  if (stopped || state.polls % POLLS_A_REPORT === 0) await attempt(state, 'reporting', () => report($, state))
+  // With nothing to stop, once a second is enough, and an idle session stays cheap.
+  const due = state.polls % POLLS_A_REPORT === 0
+  const anyAlive = state.agents.some(({ status }) => !ENDED.includes(status))
+  const stopped = (due || anyAlive) && (await attempt(state, 'stopping', () => carryOutStops($, state)))
+  if (stopped || due) await attempt(state, 'reporting', () => report($, state))
   state.polls += 1
   state.busy = false
 }
