@@ -33,7 +33,7 @@ SCENES = {
     "connect": ("c",),
 }
 KEPT = {
-    ((120, 34), "midnight"): ("agents",),
+    ((120, 38), "midnight"): ("agents",),
     ((44, 16), "midnight"): ("agents",),
     ((80, 24), "midnight"): ("agents", "misses", "context", "advice", "history", "stop-idle"),
     ((80, 24), "paper"): ("agents",),

@@ -37,6 +37,8 @@ def week(bench):
             )
             if clock[0] % HOUR < MINUTE:
                 writer.tidy()
+            if minute % 7:
+                continue
             began = time.perf_counter()
             dashboard.show(viewer.snapshot(clock[0]))
             dashboard.draw(100, 40)

@@ -21,7 +21,7 @@ from sidemeter.sources.sessions import Sessions
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from sidemeter.store.settlement import News
-from sidemeter.units import MINUTE, Clock, now
+from sidemeter.units import DAY, MINUTE, Clock, now
 
 T = TypeVar("T")
 
@@ -134,8 +134,11 @@ class Collector:
 
         watcher = Watcher(self.catalogue, self.bus, self._position, partial(self.report, "files"))
         if not self.live_files_read.is_set():
-            await watcher.read(await asyncio.to_thread(self._changed_files))
+            # Today's sessions first, so that the first frame does not wait for a scan of all history.
+            recent = await asyncio.to_thread(self.catalogue.scan_recent, self._history_before - DAY)
+            await watcher.read([file for file in recent if file.modified >= self._history_before])
             self._on_stored(plugin_statuses(self._places), "spend")
+            await watcher.read(await asyncio.to_thread(self._changed_files))
             self.live_files_read.set()
             self.keep_running("history", partial(self._load_history, watcher.read))
         await watcher.run(lambda: asyncio.to_thread(self._changed_files))

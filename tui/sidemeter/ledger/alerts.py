@@ -51,7 +51,7 @@ def _misses(snapshot: Snapshot, settings: Alerts, watching_since: int) -> Iterat
     costly = [(entry, miss) for entry, miss in fresh if 0 < nanos(settings.miss_usd) <= miss.extra]
     for entry, miss in costly:
         request, found = entry.request, snapshot.find(entry.request.thread)
-        message = miss_message(entry, found[1].name if found else request.thread[:8])
+        message = miss_messages(entry, found[1].name if found else request.thread[:8])[0]
         # A later source can change the request's key and time, but not its tokens.
         key = f"miss {request.thread} {request.usage.read} {request.usage.write} {request.usage.input}"
         yield Episode(key, Alert("miss", snapshot.now, message, request.thread, miss.extra), 2 * CLUSTER_WINDOW)
@@ -61,13 +61,13 @@ def _misses(snapshot: Snapshot, settings: Alerts, watching_since: int) -> Iterat
         yield Episode("cluster", Alert("miss_cluster", snapshot.now, message, cost=extra), CLUSTER_WINDOW)
 
 
-def miss_message(entry: Entry, name: str, brief: bool = False) -> str:
-    """The price comes first, so that a narrow screen keeps it."""
+def miss_messages(entry: Entry, name: str) -> tuple[str, str, str]:
+    """In full, and then shorter. The price comes first, so that the narrowest screen keeps it."""
     assert entry.miss
     what = "summary missed the cache" if entry.request.kind == "summary" else "missed the cache"
     cause = "cause unknown" if entry.miss.cause == "unknown" else describe_cause(entry.miss.cause)[0]
     price = f"+{money(entry.miss.extra)}" if entry.miss.extra else "unpriced"
-    return f"{price} miss: {name}" if brief else f"{price} {name}: {what} ({cause})"
+    return f"{price} {name}: {what} ({cause})", f"{price} {name}: {what}", f"{price} miss: {name}"
 
 
 def _overall(snapshot: Snapshot, settings: Alerts) -> Iterator[Episode]:

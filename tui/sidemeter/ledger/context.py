@@ -109,7 +109,7 @@ def _losses(parts: Sequence[Part], compactions: Sequence[Compacted]) -> Iterator
             message = f"MEMORY.md was cut at {LONGEST_INSTRUCTIONS} lines or 25 KB: the model sees {how}"
             yield Loss("memory_cut", f"{message}. Shorten {part.path}")
         elif is_too_long(part):
-            message = f"{part.path} has {part.lines} lines. Past {LONGEST_INSTRUCTIONS}, instructions are followed less reliably"
+            message = f"{part.path} has {part.lines} lines. Past {LONGEST_INSTRUCTIONS}, it is followed less reliably"
             yield Loss("instructions_long", message)
     if compactions and compactions[-1].skills_lost:
         yield Loss("skills_lost", "The skill listing was not sent again after the last compaction")

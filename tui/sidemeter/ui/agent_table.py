@@ -169,7 +169,7 @@ def detail_line(item: Item, now: int, width: int) -> Line:
     if row.stop and row.stop.step == "failed" and row.alive:
         pieces.append(styled(f"not stopped: {row.stop.reason}", "bad"))
     if cache and row.alive:
-        pieces.append(styled(_warmth(row, now), "warn" if row.is_idle else "dim"))
+        pieces.insert(0 if row.is_idle else len(pieces), styled(_warmth(row, now), "warn" if row.is_idle else "dim"))
     if row.alive and row.condition != "working" and (row.detail or row.condition == "parked"):
         pieces.append(styled(f"on {row.detail or 'its own background work'}", "dim"))
     facts = (f"{tokens(cache.context)} context" if cache else "", short_model(row.model), row.label, row.key)

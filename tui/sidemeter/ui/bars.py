@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from sidemeter.layout import Line, Role, bar, joined, styled, width_of
-from sidemeter.ledger.alerts import miss_message
+from sidemeter.ledger.alerts import miss_messages
 from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.reports.cells import cost_text, hit_rate, limit_text
 from sidemeter.ui.actions import ACTIONS, VIEWS, Keymap
@@ -60,7 +60,8 @@ def banner(snapshot: Snapshot, notice: Line, width: int) -> Line:
     for entry in snapshot.misses[-1:]:
         # A miss leads even over an alert that it set off a moment later.
         if entry.request.at + _SET_OFF_WITHIN > at and (found := snapshot.find(entry.request.thread)):
-            at, message = entry.request.at, miss_message(entry, found[1].name, brief=width < 70)
+            at, forms = entry.request.at, miss_messages(entry, found[1].name)
+            message = next((form for form in forms if width_of(styled(form)) < width - 9), forms[-1])
     when = f"{clock_time(at, now)} " if at and (width >= 60 or now - at > MINUTE) else ""
     latest: Line = [(" ▲ ", "bad"), (when, "dim"), (message, "bad")]
     if notice:

@@ -88,7 +88,7 @@ class Dashboard:
                 return listing
             height = min(len(listing.lines), room - least)
         else:
-            step = _TABLE_STEP if room > 24 else 1
+            step = _TABLE_STEP if room > 36 else 1
             height = min(-(-wanted // step) * step, room - least) if least else room
             table = agent_table(tree, snapshot.now, width, height - (height > 3))
             blank = Frame([[]] * (height - 1 - len(table.lines)))
