@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from msgspec import msgpack
 
@@ -133,6 +133,7 @@ def test_debug_logs(books, text):
 
 
 @given(altered(REPORT), altered({"description": "d", "parentAgentId": "a0", "finished": True}))
+@example(REPORT | {"agents": [{"id": "a1", "status": "running", "since": 10**40}]}, {})
 def test_plugin_reports_and_meta_files(books, report, meta):
     assert_sound(books, parse_report("s.json", T0, as_json(report), b"").events)
     assert_sound(books, parse_meta("s/subagents/agent-a1.meta.json", T0, as_json(meta), b"").events)

@@ -11,7 +11,7 @@ from sidemeter.events import Activity, Breakdown, Event, Label, Limit, Part, Plu
 from sidemeter.places import Places
 from sidemeter.sources.outside_json import UNREADABLE, decode_json
 from sidemeter.sources.tailer import Parsed
-from sidemeter.sources.values import SessionDollars, Tokens, clean, plausible_times
+from sidemeter.sources.values import Millis, SessionDollars, Tokens, clean, plausible_times
 from sidemeter.units import millis, nanos
 
 STATES: dict[str, State] = {
@@ -30,7 +30,7 @@ _CATEGORIES = {"Memory files": "", "Messages": "", "System tools": "tools", "MCP
 class Agent(Struct):
     id: str
     status: str
-    since: int = 0
+    since: Millis = 0
     description: str = ""
     label: str = ""
 
@@ -44,7 +44,7 @@ class _Limit(Struct, rename="camel"):
 class _Usage(Struct, rename="camel"):
     at: int
     cost: SessionDollars
-    started_at: Annotated[int, Meta(ge=0, le=2**50)]
+    started_at: Millis
     limits: list[_Limit] = []
 
 

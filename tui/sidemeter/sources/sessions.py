@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from sidemeter.events import Activity, Client, Clients, Event, Label
 from sidemeter.sources.outside_json import UNREADABLE, decode_json
-from sidemeter.sources.values import clean
+from sidemeter.sources.values import Millis, clean
 
 _CLOCK_TICKS = 100
 _START_SLACK_S = 2
@@ -19,7 +19,7 @@ _START_SLACK_S = 2
 class _SessionFile(Struct, rename="camel"):
     pid: int
     session_id: str
-    started_at: int = 0
+    started_at: Millis = 0
     cwd: str | None = None
     proc_start: str | None = None
     pid_domain: str | None = None

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct, field
 
 from sidemeter.sources.outside_json import UNREADABLE, decode_json
-from sidemeter.sources.values import SessionDollars, Tokens
+from sidemeter.sources.values import Millis, SessionDollars, Tokens
 
 _ABSENT = Raw()
 
@@ -115,7 +115,7 @@ class Line(Struct, rename="camel", gc=False):
     ai_title: str | None = None
     custom_title: str | None = None
     total_cost: SessionDollars | None = field(default=None, name="totalCostUSD")
-    start_time: Annotated[int, Meta(ge=0, le=2**50)] = 0
+    start_time: Millis = 0
     total_duration: Annotated[float, Meta(ge=0, le=2**50)] = 0
 
 

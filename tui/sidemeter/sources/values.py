@@ -13,6 +13,7 @@ MOST_DOLLARS = 10_000
 LONGEST_NAME = 120
 
 Tokens = Annotated[int, Meta(ge=0, le=MOST_TOKENS)]
+Millis = Annotated[int, Meta(ge=0, le=2**50)]
 SessionDollars = Annotated[float, Meta(ge=0, le=100 * MOST_DOLLARS)]
 
 _EARLIEST = 1_577_836_800_000  # 2020
