@@ -14,7 +14,7 @@ from tests.bench import homes
 from tests.home import SIDEMETER, Home, is_listening, wait_until
 from tests.terminal import Terminal
 
-_WATCHED_S = 30
+_WATCHED_S = 20
 
 
 def p95(samples):
@@ -78,7 +78,7 @@ def latencies(bench, home, screen, company):
     }
     for name, send in ways.items():
         samples = []
-        for number in islice(dollars, 30):
+        for number in islice(dollars, 20):
             time.sleep(random.uniform(0.5, 1.5))
             samples.append(screen.time_until(f"{number:,}.00", partial(send, number)))
         bench.say(f"{name} to screen, 95th percentile, {company}", f"{p95(samples):.3f} s")

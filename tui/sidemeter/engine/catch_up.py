@@ -29,6 +29,7 @@ from sidemeter.store.writer import Writer
 _JOB_BYTES = 24 * 2**20
 _MOST_WORKERS = 4
 _JOBS_A_COMMIT = 4
+_MOST_COMMITS = 32
 
 _Job = list[tuple[Position, Format]]
 _Result = tuple[list[Event], list[str]]
@@ -51,7 +52,8 @@ def catch_up(files: Sequence[File], writer: Writer, progress: Callable[[float], 
     if len(jobs) > 1:
         writer.database.expect_bulk()
     results = _in_parallel(jobs, writer) if len(jobs) > 1 else map(_read, jobs)
-    together = 1 if progress else _JOBS_A_COMMIT  # whoever watches progress also wants the store between commits
+    # Each commit rewrites most of the id indexes. But whoever watches progress also wants the store between commits.
+    together = 1 if progress else max(_JOBS_A_COMMIT, len(jobs) // _MOST_COMMITS)
     pending: list[Event] = []
     problems = []
     gc.disable()  # nothing here makes cycles, and the collector would walk every request many times

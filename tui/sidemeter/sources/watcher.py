@@ -57,14 +57,17 @@ class Watcher:
         """`missed` finds what changed while no watch was in place."""
         while True:
             folders, stop = self._folders(), asyncio.Event()
-            looking = asyncio.create_task(self._look_around(folders, stop))
+            tasks = [asyncio.create_task(self._look_around(folders, stop))]
+            if folders:
+                tasks.append(asyncio.create_task(self._follow(folders, stop, missed)))
             try:
-                if folders:
-                    await self._follow(folders, stop, missed)
-                await looking
+                for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION))[0]:
+                    task.result()
             finally:
-                stop.set()  # without this the watch's thread holds up quitting
-                looking.cancel()
+                stop.set()  # before cancelling, which waits for the watch's thread and so would hold up quitting
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
 
     def _folders(self) -> list[str]:
         return [folder for folder in self.catalogue.folders if os.path.isdir(folder)]

@@ -164,6 +164,7 @@ class SidemeterApp(App[None], inherit_bindings=False):
 
     def action_view(self, view: str) -> None:
         self.dashboard.view, self.dashboard.page, self.dashboard.scrolled = view, [], 0
+        self.dashboard.tree.touched |= view == "requests"  # a stop from there must be of the agent shown
         self._load_page()
         self.canvas.redraw()
 

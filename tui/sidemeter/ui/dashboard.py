@@ -32,7 +32,7 @@ class Dashboard:
         self.notice: Line = []
 
     def show(self, snapshot: Snapshot) -> None:
-        if self.snapshot and self.snapshot.loading is not None and not self.tree.cursor:
+        if self.snapshot and self.snapshot.loading is not None and not self.tree.touched:
             self.tree.start_over()  # rows placed before their files were read are in no useful order
         self.snapshot = snapshot
         self.tree.update(snapshot)

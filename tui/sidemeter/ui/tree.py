@@ -41,6 +41,8 @@ class Tree:
         self._places: dict[str, int] = {}
         self._open: dict[str, bool] = {}
         self._next_place = 0
+        self.touched = False
+        """Until the user acts, the selection stays at the top, where new sessions appear."""
 
     @property
     def selected(self) -> Item | None:
@@ -53,11 +55,14 @@ class Tree:
         pinned = chosen.row.key if chosen and chosen.shape == "thread" and not chosen.folded else ""
         self.items = [item for session in sessions for item in self._items(session, pinned, snapshot.now)]
         ids = [item.id for item in self.items]
-        self.cursor = ids.index(chosen.id) if chosen and chosen.id in ids else max(0, min(before, len(ids) - 1))
+        self.cursor = (
+            ids.index(chosen.id) if self.touched and chosen and chosen.id in ids else max(0, min(before, len(ids) - 1))
+        )
         if self.top:  # in a scrolled list the selected row keeps its line; at the top, new sessions come into view
             self.top += self.cursor - before
 
     def move(self, lines: int) -> None:
+        self.touched = True
         self.cursor = max(0, min(len(self.items) - 1, self.cursor + lines))
 
     def visible(self, height: int) -> range:
@@ -66,6 +71,7 @@ class Tree:
 
     def select_match(self) -> None:
         if self.filter:
+            self.touched = True
             self.cursor = next((n for n, item in enumerate(self.items) if self._matches(item.row)), 0)
 
     def start_over(self) -> None:
