@@ -125,16 +125,14 @@ def _serve_parent() -> None:
     import threading
 
     def leave_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(0)
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(0)
 
     gc.disable()
     if hasattr(os, "nice"):
         os.nice(5)  # the parent's writing is the longest path
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    process = multiprocessing.parent_process()
-    parent = os.getppid() if process is None or multiprocessing.get_start_method() == "forkserver" else process.pid
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
