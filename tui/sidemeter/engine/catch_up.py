@@ -99,7 +99,7 @@ def _read(job: _Job) -> _Result:
 
 
 def _read_packed(job: _Job) -> bytes:
-    return msgpack.encode(_read(job))  # several times quicker than the pickling that it replaces
+    return msgpack.encode(_read(job))  # quicker than leaving the pool to pickle it
 
 
 def _in_parallel(jobs: Sequence[_Job], writer: Writer) -> Iterator[_Result]:
