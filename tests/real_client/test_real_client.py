@@ -108,7 +108,7 @@ def test_parked_agents_are_idle_warned_of_and_stopped(tmp_path):
         print(run.screen())
         began = stop_from_shell(run, "Parked shell")
         print(f"from the shell: confirmed in {time.time() - began:.2f} s")
-        run.sees(" 1 idle")
+        wait_until(lambda: "■ stopped" in run.row("Parked shell") and "idle" in run.row("Parked screen"))
         run.press("X")
         began = time.time()
         run.tmux("send-keys", "-t", "monitor", "X")
