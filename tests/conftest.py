@@ -79,7 +79,7 @@ class Books:
         return {row["key"]: row for row in self.report(by)["rows"]}
 
     def causes(self):
-        return [entry.miss.cause for entry in self.reader.misses()]
+        return [entry.miss.cause for entry in self.reader.requests.misses()]
 
     def snapshot(self, seconds):
         self.now = wire.T0 + round(seconds * 1000)

@@ -40,7 +40,7 @@ async def test_a_named_debug_file_is_followed_before_it_exists(home, start):
     monitor = await start(debug_files=[str(home.folder / "later/my.log")])
     append(home.folder / "later/my.log").write_bytes(RUN)
     await until(lambda: ("debug log", "live") in monitor.latest.health)
-    assert len(monitor.collector.reader.entries_of("a1")) == 1
+    assert len(monitor.collector.reader.requests.of("a1")) == 1
 
 
 async def test_a_running_clients_debug_file_is_found(home, start):
@@ -49,7 +49,7 @@ async def test_a_running_clients_debug_file_is_found(home, start):
         register(home, client.pid)
         (home.folder / "c.log").write_bytes(RUN)
         monitor = await start()
-        assert await until(lambda: monitor.collector.reader.entries_of("a1"))
+        assert await until(lambda: monitor.collector.reader.requests.of("a1"))
     finally:
         await client.communicate(b"\n")
 
@@ -60,7 +60,7 @@ async def test_history_loads_in_another_process_behind_the_live_agents(home, sta
     os.utime(old, (1, 1))
     write(home.places, reply("live", base=now()), agent="a1")
     monitor = await start()
-    assert (monitor.latest.recent.requests, len(monitor.collector.reader.misses()), monitor.told) == (1, 8, [])
+    assert (monitor.latest.recent.requests, len(monitor.collector.reader.requests.misses()), monitor.told) == (1, 8, [])
 
 
 async def test_a_second_monitor_shows_the_same_and_takes_over_the_ports(home, start):
@@ -187,7 +187,7 @@ async def test_a_failed_history_load_is_tried_again(home, start, monkeypatch):
         return real(writer, events)
 
     monkeypatch.setattr(Writer, "write", write_or_fail)
-    assert (await start()).collector.reader.has_requests()
+    assert (await start()).collector.reader.requests.exist()
     assert not failures
 
 

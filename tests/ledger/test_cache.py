@@ -106,7 +106,7 @@ def test_telemetry_alone_knows_a_compaction(books):
 def test_only_a_whole_conversation_summary_is_judged_against_its_agent(books, source, tokens, missed):
     books.write(WARM, reply("b", 60, HIT), agent="a1")
     books.send(record("s", T0 + 30_000, query_source=source, agent_id="a1", **tokens))
-    assert [entry.request.kind for entry in books.reader.misses()] == ["summary"] * missed
+    assert [entry.request.kind for entry in books.reader.requests.misses()] == ["summary"] * missed
 
 
 def test_a_summary_overtaken_by_a_reply_is_judged_by_what_it_forked_from(books):

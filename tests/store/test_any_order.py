@@ -59,9 +59,7 @@ def stored(folder, batches):
     with closing(books.writer.database):
         for batch in batches:
             books.writer.write(batch)
-        entries = [
-            entry for key in sorted(books.reader.threads_active()) for entry in books.reader.entries_of(key).values()
-        ]
+        entries = [entry for key in sorted(books.reader.threads_active()) for entry in books.reader.requests.of(key)]
         return books.report(), books.report("model"), entries, books.reader.series(EVERYONE, 0)
 
 

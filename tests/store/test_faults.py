@@ -17,15 +17,23 @@ import psutil
 import pytest
 
 from sidemeter.errors import StoreError
+from sidemeter.store.database import Database
+from sidemeter.store.reader import Reader
 from tests.home import SIDEMETER, wait_until
 from tests.sources.test_receiver import export
 from tests.wire import logs, protobuf, record, reply, write
 
 
+def stored_requests(home):
+    with closing(Database(home.places.store)) as database:
+        reader = Reader(database)
+        return sum(len(reader.requests.of(key)) for key in reader.threads_active())
+
+
 def assert_sound(home):
     with closing(sqlite3.connect(home.places.store)) as store:
         assert store.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
-        assert store.execute("SELECT count(*) FROM requests").fetchone()[0] == home.total()["requests"]
+    assert stored_requests(home) == home.total()["requests"]
 
 
 def test_kill_9_during_ingest(home):
@@ -80,8 +88,7 @@ def test_a_full_disk_is_retryable_and_loses_nothing(home):
         wait_until(lambda: "may be full" in home.log())
         resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         assert home.post(logs(record("b")))[0] == 200
-        with closing(sqlite3.connect(home.places.store)) as store:
-            wait_until(lambda: store.execute("SELECT count(*) FROM requests").fetchone()[0] == 3)
+        wait_until(lambda: stored_requests(home) == 3)
     assert_sound(home)
 
 
@@ -127,6 +134,7 @@ def alter(statement):
         (lambda path: path.write_bytes(b"not a database at all, " * 50), "corrupt"),
         (scramble, "corrupt"),
         (alter("PRAGMA user_version = 99"), "upgrade sidemeter"),
+        (alter("PRAGMA user_version = 1"), "move it aside"),
         (alter("PRAGMA application_id = 7"), "another program's"),
     ],
 )

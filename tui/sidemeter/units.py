@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Callable
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 SECOND = 1000
 MINUTE = 60 * SECOND
@@ -37,6 +37,12 @@ def iso_time(at: int) -> str:
 def start_of(day: date) -> int:
     """Local midnight. Days are never stepped by 24 hours, which daylight saving would break."""
     return millis(datetime(day.year, day.month, day.day))
+
+
+def day_of(at: int) -> range:
+    """The local day that holds a moment."""
+    day = local(at).date()
+    return range(start_of(day), start_of(day + timedelta(1)))
 
 
 def nanos(usd: float) -> int:

@@ -30,7 +30,7 @@ def caught_up(places: Places, config: Config, debug_files: Iterable[str] = (), s
         files = unread(catalogue.scan_recent(since) if since else catalogue.scan(), Reader(writer.database))
         for problem in catch_up(files, writer):
             print(f"sidemeter: {problem}; its requests are left out", file=sys.stderr)
-        if Reader(writer.database).has_requests():
+        if Reader(writer.database).requests.exist():
             writer.prices_for()  # a price that the user has just named applies to what is already stored
         yield writer
 

@@ -20,7 +20,7 @@ from sidemeter.sources.plugin_report import plugin_statuses
 from sidemeter.sources.sessions import Sessions
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
-from sidemeter.store.settlement import News
+from sidemeter.store.settlement import Written
 from sidemeter.units import DAY, MINUTE, Clock, now
 
 T = TypeVar("T")
@@ -38,7 +38,7 @@ class Collector:
         config: Config,
         clock: Clock,
         debug_files: list[str],
-        on_stored: Callable[[list[Event], News], None],
+        on_stored: Callable[[list[Event], Written], None],
     ) -> None:
         self._places, self._config, self._clock, self._on_stored = places, config, clock, on_stored
         self.writer = open_writer(places, config, clock)
@@ -105,16 +105,16 @@ class Collector:
     def report(self, name: str, problem: str) -> None:
         if problem != self.problems.get(name, ""):
             self.problems = {key: text for key, text in (self.problems | {name: problem}).items() if text}
-            self._on_stored([], "none")
+            self._on_stored([], Written())
 
     async def _store(self, events: list[Event]) -> None:
         try:
-            news = await self.in_store(self.writer.write, events)
+            written = await self.in_store(self.writer.write, events)
         except Exception as error:
             self.report("store", _explain("the store", error))
             raise SidemeterError(self.problems["store"]) from error
         self.report("store", "")
-        self._on_stored(events, news)
+        self._on_stored(events, written)
 
     async def _follow_sessions(self) -> None:
         sessions, last_found = Sessions(self._places.claude), set[str]()
@@ -137,7 +137,7 @@ class Collector:
             # Today's sessions first, so that the first frame does not wait for a scan of all history.
             recent = await asyncio.to_thread(self.catalogue.scan_recent, self._history_before - DAY)
             await watcher.read([file for file in recent if file.modified >= self._history_before])
-            self._on_stored(plugin_statuses(self._places), "spend")
+            self._on_stored(list(plugin_statuses(self._places)), Written(news="spend"))
             await watcher.read(await asyncio.to_thread(self._changed_files))
             self.live_files_read.set()
             self.keep_running("history", partial(self._load_history, watcher.read))
@@ -167,7 +167,7 @@ class Collector:
             self._history = await asyncio.to_thread(self._unread, self._history)  # those that it could not open
         await read(self._history)
         self._history, self.loading = [], None
-        self._on_stored([], "none")
+        self._on_stored([], Written())
 
     async def _load_history_apart(self) -> None:
         arguments = [*own_module("sidemeter.engine.catch_up"), *map(str, (*self._places, self._history_before))]
@@ -179,7 +179,7 @@ class Collector:
         try:
             async for line in process.stdout:
                 self.loading = float(line)
-                self._on_stored([], "none")
+                self._on_stored([], Written())
             reason = last_words(await process.stderr.read())
             if await process.wait():
                 raise SidemeterError(f"history: {reason}")
@@ -213,7 +213,7 @@ class Collector:
     def _report_port(self, name: str, port: int, problem: str) -> None:
         self.ports[name] = port
         self.report(name, problem)
-        self._on_stored([], "none")
+        self._on_stored([], Written())
 
 
 def _explain(part: str, error: Exception) -> str:

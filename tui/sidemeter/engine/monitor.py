@@ -14,9 +14,8 @@ from sidemeter.engine.collector import Collector
 from sidemeter.engine.viewer import RANGES, Viewer
 from sidemeter.events import Clients, Event, Request, Stop
 from sidemeter.ledger.snapshot import Alert, Health, Session, Snapshot
-from sidemeter.pace import Pace
 from sidemeter.places import Places
-from sidemeter.store.settlement import News
+from sidemeter.store.settlement import Written
 from sidemeter.units import HOUR, MINUTE, SECOND, Clock
 
 _LEAST_BETWEEN_FRAMES_S = 0.05
@@ -37,7 +36,6 @@ class Monitor:
         self._alarm = Alarm(self.collector, config.alerts, clock)
         self._stopper = Stopper(places, self.collector.bus.publish, clock)
         self._changed = asyncio.Event()
-        self._pace = Pace(a_second=1, burst=30)
         self._guarding: set[str] = set()
 
     def start(self) -> None:
@@ -68,18 +66,15 @@ class Monitor:
     async def stop(self, targets: Sequence[Target], reason: str) -> list[Outcome]:
         return await self._stopper.stop(targets, reason)
 
-    def _stored(self, events: list[Event], news: News) -> None:
-        """A miss or a stop always shows at once, and so does spend until it is a steady stream.
-
-        The rest waits for the frame that each second brings.
-        """
-        urgent = news == "miss" or not events
+    def _stored(self, events: list[Event], written: Written) -> None:
+        """Spend, a stop or a change of sessions shows at once. The rest waits for the frame that each second brings."""
+        self._viewer.hear_of(written)
+        urgent = written.news != "none" or not events
         for event in events:
             if type(event) is not Request:
                 self._viewer.observe(event)
                 urgent = urgent or isinstance(event, Stop | Clients)
-        if urgent or (news == "spend" and not self._pace.delay()):
-            self._pace.take()
+        if urgent:
             self.refresh()
 
     async def _publish(self) -> None:

@@ -1,35 +1,48 @@
-"""Builds snapshots from the store, reading again only the threads that changed."""
+"""Builds snapshots from the store, reading again as little as it can."""
 
-from sidemeter.events import Client, Clients, Event, PluginStatus, Tick
+from collections import deque
+
+from sidemeter.events import UNATTRIBUTED, Client, Clients, Event, PluginStatus, Tick
 from sidemeter.ledger import fleet
 from sidemeter.ledger.fleet import RECENT, Facts, Recent
 from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.snapshot import Period, Session, Snapshot
-from sidemeter.ledger.tally import PULSE, SLOT, grouped, total
+from sidemeter.ledger.tally import PULSE, SLOT, Tally, grouped, total
 from sidemeter.ledger.threads import Thread
+from sidemeter.ledger.trail import MOST_KEPT, Trail
 from sidemeter.store.database import EVERYONE
 from sidemeter.store.reader import Reader, Table
-from sidemeter.units import DAY, HOUR, MINUTE, SECOND
+from sidemeter.store.requests import back_to_work
+from sidemeter.store.settlement import Change, Written
+from sidemeter.units import DAY, HOUR, MINUTE, SECOND, day_of
 
 RANGES = (10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY)
 
 _ENDED_SHOWN_FOR = HOUR
 _MOST_SESSIONS = 60
-_LATEST_REQUESTS = 200
 _MISSES_SHOWN = 30
+_WRITES_REMEMBERED = 64
 
 
 class Viewer:
+    """Where it was told of every write since the last snapshot, it adds their changes to what it has.
+
+    Otherwise, as after another process's write, it reads the threads that changed afresh.
+    """
+
     def __init__(self, reader: Reader, idle_after: int) -> None:
         self.reader, self._idle_after = reader, idle_after
         self.clients: dict[str, Client] = {}
         self.plugins: dict[str, PluginStatus] = {}
         self._prices = Prices({})
-        self._facts: dict[str, dict[str, Facts]] = {}
-        """By session, then thread."""
+        self._writes: deque[Written] = deque(maxlen=_WRITES_REMEMBERED)
+        self._facts: dict[str, Facts] = {}
+        self._members: dict[str, dict[str, Facts]] = {}
+        """By session: its threads, and any agent that spent in it before /clear moved it on."""
         self._recents: dict[str, Recent] = {}
         self._sessions: dict[str, Session] = {}
         self._overall: Snapshot | None = None
+        self._graphs_behind = False
         self._revision = self._second = self._pulse = self._length = -1
 
     def observe(self, event: Event) -> None:
@@ -38,69 +51,135 @@ class Viewer:
             self.clients = {client.session: client for client in event.running}
             self._pulse = self._second = -1
         elif isinstance(event, PluginStatus):
+            known = self.plugins.get(event.session)
             self.plugins[event.session] = event
-            self._sessions.pop(event.session, None)
+            if known is None or (known.labels, known.fault) != (event.labels, event.fault):
+                self._sessions.pop(event.session, None)
+
+    def hear_of(self, written: Written) -> None:
+        if written.revision > self._revision:
+            self._writes.append(written)
 
     def snapshot(self, now: int, length: int = RANGES[0]) -> Snapshot:
         """`length` is the time range of the panes."""
         with self.reader.database.transaction():
             revision = self.reader.revision()
             moved_on = (now // PULSE, length) != (self._pulse, self._length)
-            if self._overall is None or moved_on or revision != self._revision:
-                self._refresh_threads(now, length, moved_on)
-                self._overall = self._sum_up(now, length)
+            writes = self._writes_up_to(revision)
+            if moved_on or revision != self._revision:
+                self._refresh_threads(now, length, moved_on, writes)
+            overall = self._overall = self._refresh_overall(now, length, None if moved_on else writes)
         if now // SECOND != self._second:
             self._sessions.clear()
         self._revision, self._second, self._pulse, self._length = revision, now // SECOND, now // PULSE, length
-        for key in self._facts.keys() - self._sessions.keys():
+        for key in self._members.keys() - self._sessions.keys():
             self._sessions[key] = self._session(key, now)
-        sessions = tuple(self._sessions[key] for key in self._facts)
+        sessions = tuple(self._sessions[key] for key in self._members)
         spending = (row for session in sessions for row in (session.main, *session.rows) if row.recent.requests)
-        rate = fleet.rate(self._overall.recent.cost, min((row.started for row in spending), default=0), now)
-        return self._overall._replace(now=now, sessions=sessions, rate=rate)
+        rate = fleet.rate(overall.recent.cost, min((row.started for row in spending), default=0), now)
+        return overall._replace(now=now, sessions=sessions, rate=rate)
 
-    def _refresh_threads(self, now: int, length: int, moved_on: bool) -> None:
+    def _writes_up_to(self, revision: int) -> list[Written] | None:
+        """All since the last snapshot; or None, if any is not known here."""
+        writes = [written for written in self._writes if self._revision < written.revision <= revision]
+        return writes if len(writes) == revision - self._revision else None
+
+    def _refresh_threads(self, now: int, length: int, moved_on: bool, writes: list[Written] | None) -> None:
         since = now - max(length, _ENDED_SHOWN_FOR)
-        revised = self.reader.threads_revised(self._revision, self._facts, since) if self._facts else {}
-        if moved_on or not self._facts or any(thread.session not in self._facts for thread in revised.values()):
-            shown = {*self.clients, *self.reader.newest_sessions(since, _MOST_SESSIONS)}
-            revised |= self.reader.threads_in(shown - self._facts.keys())
-            self._facts = {key: self._facts.get(key, {}) for key in sorted(shown)}
-            self.plugins = {key: status for key, status in self.plugins.items() if key in shown or status.at > since}
-        for key, thread in revised.items():
-            for session, threads in self._facts.items():  # an agent can move to the session that /clear starts
-                if threads.pop(key, None) or session == thread.session:
-                    self._sessions.pop(session, None)
-            if thread.session in self._facts:
-                self._facts[thread.session][key] = self._read_facts(thread)
+        revised = self.reader.threads_revised(self._revision, self._members, since) if self._members else {}
+        if moved_on or not self._members or any(thread.session not in self._members for thread in revised.values()):
+            revised |= self.reader.threads_in(self._choose_sessions(since))
         if moved_on:
             self._recents = {}
             self._sessions.clear()
-            revised = {key: facts.thread for threads in self._facts.values() for key, facts in threads.items()}
         for key, thread in revised.items():
-            if thread.last_at > now - RECENT:
+            known = self._forget(key)
+            if thread.session not in self._members:
+                continue
+            if known and writes is not None:
+                changes = [written.changes[key] for written in writes if key in written.changes]
+                self._keep(self._with_changes(known, thread, changes, now))
+            else:
+                self._keep(self._read_facts(thread))
+                self._recents.pop(key, None)
+        for key in self._facts if moved_on else revised.keys() & self._facts.keys():
+            if key not in self._recents and self._facts[key].thread.last_at > now - RECENT:
                 self._recents[key] = self.reader.recent(key, now)
 
+    def _choose_sessions(self, since: int) -> set[str]:
+        """Returns those that were not shown before."""
+        shown = {*self.clients, *self.reader.newest_sessions(since, _MOST_SESSIONS)}
+        added = shown - self._members.keys()
+        if shown != self._members.keys():
+            kept = [facts for facts in self._facts.values() if facts.thread.session in shown]
+            self._facts, self._members = {}, {key: {} for key in sorted(shown)}
+            for facts in kept:
+                self._keep(facts)
+        self.plugins = {key: status for key, status in self.plugins.items() if key in shown or status.at > since}
+        return added
+
+    def _keep(self, facts: Facts) -> None:
+        self._facts[facts.thread.key] = facts
+        for session in facts.sessions & self._members.keys():
+            self._members[session][facts.thread.key] = facts
+            self._sessions.pop(session, None)
+
+    def _forget(self, key: str) -> Facts | None:
+        if known := self._facts.pop(key, None):
+            for session in known.sessions & self._members.keys():
+                del self._members[session][key]
+                self._sessions.pop(session, None)
+        return known
+
     def _read_facts(self, thread: Thread) -> Facts:
-        latest = self.reader.latest_entries(thread.key, _LATEST_REQUESTS, thread.last_at - RECENT)
+        spent = grouped(self.reader.lifetime(thread.key), lambda bucket: bucket.session)
+        return fleet.facts(thread, spent, self._renewed(Trail(), thread, 0))
+
+    def _with_changes(self, known: Facts, thread: Thread, changes: list[Change], now: int) -> Facts:
+        if not changes:
+            return fleet.facts(thread, known.by_session, known.trail)
+        spent = dict(known.by_session)
+        for bucket, tally in (row for change in changes for row in change.totals):
+            spent[bucket.session] = total([spent[bucket.session], tally] if bucket.session in spent else [tally])
+        if lately := self._recents.get(thread.key):
+            pulses = [(bucket.slot, tally) for change in changes for bucket, tally in change.pulses]
+            self._recents[thread.key] = fleet.recent(pulses, now, lately)
+        return fleet.facts(thread, spent, self._renewed(known.trail, thread, min(change.since for change in changes)))
+
+    def _renewed(self, trail: Trail, thread: Thread, changed_since: int) -> Trail:
+        kept = range(thread.last_at - RECENT, max(changed_since, thread.last_at - RECENT))
+        works = 0 if thread.key.endswith(UNATTRIBUTED) else 2
+        latest = back_to_work(self.reader.requests.newest(thread.key), works, kept.stop, MOST_KEPT)
         if any(entry.request.usage.model not in self._prices.by_model for entry in latest[-2:]):
             self._prices = self.reader.prices()
-        spent = grouped(self.reader.lifetime(thread.key), lambda bucket: bucket.session or thread.session)
-        ticks = self.reader.marks(Tick, thread.key, thread.last_at - RECENT) if thread.is_agent else []
-        return fleet.facts(thread, spent, latest, ticks, self._prices)
+        ticks = self.reader.marks(Tick, thread.key, kept.stop) if thread.is_agent else []
+        return trail.renewed(kept, latest, ticks, self._prices)
 
     def _session(self, key: str, now: int) -> Session:
-        threads = self._facts[key]
-        main = threads.get(key) or fleet.facts(Thread(key, key), {}, [], [], self._prices)
-        others = [
-            facts for facts in threads.values() if facts is not main and (facts.row.is_agent or any(facts.row.own))
-        ]
-        elsewhere = (facts for other, each in self._facts.items() if other != key for facts in each.values())
-        moved_on = [facts for facts in elsewhere if key in facts.by_session]
+        members = self._members[key].values()
+        own = {facts.thread.key: facts for facts in members if facts.thread.session == key}
+        main = own.pop(key, None) or fleet.facts(Thread(key, key), {}, Trail())
+        others = [facts for _, facts in sorted(own.items()) if facts.row.is_agent or any(facts.row.own)]
+        moved_on = [facts for facts in members if facts.thread.session != key]
         client, plugin = self.clients.get(key), self.plugins.get(key)
         return fleet.session(main, others, moved_on, self._recents, client, plugin, self._idle_after, now)
 
-    def _sum_up(self, now: int, length: int) -> Snapshot:
+    def _refresh_overall(self, now: int, length: int, writes: list[Written] | None) -> Snapshot:
+        """Today's total follows every write. The graphs follow a miss at once, and the rest once a second."""
+        overall = self._overall
+        if overall is None or writes is None or any(written.news == "miss" for written in writes):
+            return self._sum_up(now, length, self.reader.today(now))
+        today = overall.today
+        if sums := [row for written in writes for change in written.changes.values() for row in change.totals]:
+            day = day_of(now)
+            today = total([today, *(tally for bucket, tally in sums if bucket.slot in day)])
+        self._graphs_behind |= bool(writes)
+        if self._graphs_behind and (not writes or now // SECOND != overall.now // SECOND):
+            return self._sum_up(now, length, today)
+        return overall._replace(today=today)
+
+    def _sum_up(self, now: int, length: int, today: Tally) -> Snapshot:
+        self._graphs_behind = False
         reader, step = self.reader, PULSE if length <= HOUR else SLOT
         until = now // step * step + step
         table: Table = "pulses" if step == PULSE else "totals"
@@ -110,11 +189,11 @@ class Viewer:
         period = Period(until - length, until, step, by_slot, by_kind, by_model, total(by_kind.values()))
         return Snapshot(
             now=now,
-            today=reader.today(now),
+            today=today,
             recent=period.total if length == RECENT else reader.recent(EVERYONE, now).tally,
             rate=None,
             limits=tuple(reader.limits(now)),
             sessions=(),
             period=period,
-            misses=tuple(reader.newest_misses(now - RECENT, _MISSES_SHOWN)),
+            misses=tuple(reader.requests.misses(now - RECENT, most=_MISSES_SHOWN)),
         )

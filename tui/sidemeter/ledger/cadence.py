@@ -1,13 +1,13 @@
 """How often an agent's progress summaries go out, and what that comes to."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from sidemeter.events import Tick, Usage
+from sidemeter.events import Tick
 from sidemeter.ledger.cache import LONG_LIFETIME
-from sidemeter.ledger.prices import Prices, Rates
+from sidemeter.ledger.prices import Prices, Rates, to_nanos
 from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import Cadence
 from sidemeter.units import HOUR, SECOND
@@ -17,36 +17,49 @@ _LONGEST_TIMER = 250 * SECOND  # the server can set 30 to 240 s; a longer gap is
 _SAME_SUMMARY = 5 * SECOND
 
 
-def cadence(
-    count: int, summaries: Sequence[Entry], ticks: Sequence[Tick], work: Entry | None, prices: Prices
-) -> Cadence:
-    """From the latest summaries and ticks, oldest first. Either is enough."""
+class Call(NamedTuple):
+    """A summary request."""
+
+    at: int
+    started: int
+    whole: bool
+    missed: bool
+    cost: int | None
+
+
+def as_call(summary: Entry) -> Call:
+    request = summary.request
+    whole = bool(summary.lifetime or request.usage.read or request.usage.write)
+    cost = None if summary.basis == "unpriced" else summary.cost
+    return Call(request.at, request.started, whole, bool(summary.miss), cost)
+
+
+def cadence(calls: Sequence[Call], ticks: Sequence[Tick], whole_costs: tuple[int, int] | None) -> Cadence:
+    """From the latest calls and ticks, oldest first. Either is enough. `whole_costs` are of a hit and of a miss."""
     if ticks and ticks[-1].outcome == "off":
-        return Cadence(count, mode="off")
-    starts = [entry.request.started for entry in summaries]
+        return Cadence(mode="off")
+    starts = sorted([call.started for call in calls])
     sent = [tick for tick in ticks if tick.outcome in ("whole", "notes")]
-    unseen = [tick.at for tick in sent if not any(abs(tick.at - start) < _SAME_SUMMARY for start in starts)]
-    skipped = tuple(tick for tick in ticks if tick.outcome == "skipped")
+    unseen = [
+        tick.at
+        for tick in sent
+        if bisect_right(starts, tick.at - _SAME_SUMMARY) == bisect_left(starts, tick.at + _SAME_SUMMARY)
+    ]
+    skipped = tuple([tick for tick in ticks if tick.outcome == "skipped"])
     interval = _median_gap(sorted([*starts, *unseen, *(tick.at for tick in skipped)]))
-    found = Cadence(
-        max(count, len(sent)),
-        interval,
+    whole = sent[-1].outcome == "whole" if sent else bool(calls and calls[-1].whole)
+    call_cost, miss_cost = whole_costs if whole and whole_costs else (calls[-1].cost if calls else None, None)
+    return Cadence(
+        calls=len(sent),
+        interval=interval,
+        mode="whole" if whole else "notes" if sent or calls else "",
+        call_cost=call_cost,
+        hourly=hourly(call_cost, interval) if call_cost and interval else None,
+        miss_cost=miss_cost,
         sent=(*starts, *unseen),
-        missed=tuple(entry.request.started for entry in summaries if entry.miss),
+        missed=tuple([call.started for call in calls if call.missed]),
         skipped=skipped,
     )
-    if sent:
-        found = found._replace(mode="whole" if sent[-1].outcome == "whole" else "notes")
-    elif summaries:
-        latest = summaries[-1]
-        cached = latest.request.usage.read or latest.request.usage.write
-        found = found._replace(mode="whole" if latest.lifetime or cached else "notes")
-
-    if found.mode == "whole" and work and (costs := next_request_costs(work, prices)):
-        found = found._replace(call_cost=costs[0], miss_cost=costs[1])
-    elif summaries and summaries[-1].basis != "unpriced":
-        found = found._replace(call_cost=summaries[-1].cost)
-    return found._replace(hourly=hourly(found.call_cost, interval)) if found.call_cost and interval else found
 
 
 def next_request_costs(work: Entry, prices: Prices) -> tuple[int, int] | None:
@@ -59,13 +72,8 @@ def next_request_costs(work: Entry, prices: Prices) -> tuple[int, int] | None:
 
 def request_costs(context: int, rates: Rates, written_as: str) -> tuple[int, int]:
     """Sending a whole conversation on a hit, and on a miss paid as `input`, `5m` or `1h`."""
-    nothing = Usage("")
-    missed = {
-        "input": replace(nothing, input=context),
-        "5m": replace(nothing, write=context),
-        "1h": replace(nothing, write=context, write_1h=context),
-    }[written_as]
-    return rates.cost(replace(nothing, read=context)), rates.cost(missed)
+    missed = {"input": rates.input, "5m": rates.write, "1h": rates.write_1h}[written_as]
+    return to_nanos(context * rates.read), to_nanos(context * missed)
 
 
 def hourly(call_cost: int, interval: int) -> int:

@@ -3,15 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sidemeter.events import Client, PluginStatus, Tick
+from sidemeter.events import Client, PluginStatus
 from sidemeter.ledger.activity import Status, agent_status, own_status, session_status, with_stop
-from sidemeter.ledger.cache import WORK
-from sidemeter.ledger.cadence import cadence, next_request_costs
-from sidemeter.ledger.prices import Prices
-from sidemeter.ledger.requests import Entry
-from sidemeter.ledger.snapshot import ALIVE, Cache, Row, Session
-from sidemeter.ledger.tally import Tally, total
+from sidemeter.ledger.snapshot import ALIVE, Row, Session
+from sidemeter.ledger.tally import PULSE, Tally, total
 from sidemeter.ledger.threads import Thread
+from sidemeter.ledger.trail import Trail
 from sidemeter.units import HOUR, MINUTE
 
 RECENT = 10 * MINUTE
@@ -29,8 +26,16 @@ class Facts(NamedTuple):
     status: Status
     by_session: Mapping[str, Tally]
     """An agent that ran across /clear has spent in two."""
-    unreported: Sequence[int]
-    """The times of its latest requests that telemetry has not had."""
+    trail: Trail
+
+    @property
+    def sessions(self) -> set[str]:
+        return {self.thread.session, *filter(None, self.by_session)}
+
+    def spent_in(self, session: str) -> Tally:
+        """What names no session, as a summary in a debug log may not, goes with the thread's own."""
+        names = (session, "") if session == self.thread.session else (session,)
+        return total([self.by_session[name] for name in names if name in self.by_session])
 
 
 class Recent(NamedTuple):
@@ -38,12 +43,16 @@ class Recent(NamedTuple):
     pulse: tuple[int, ...] = (0,) * (RECENT // MINUTE)
 
 
-def recent(pulses: Sequence[tuple[int, Tally]], now: int) -> Recent:
-    inside = [(slot, tally) for slot, tally in pulses if now - RECENT < slot < now + _CLOCK_SKEW]
-    costs = [0] * (RECENT // MINUTE)
+_NOTHING = Recent()
+
+
+def recent(pulses: Sequence[tuple[int, Tally]], now: int, before: Recent = _NOTHING) -> Recent:
+    """`before` is added to. It must be from the same pulse as `now`."""
+    inside = [(slot, tally) for slot, tally in pulses if now - RECENT < slot <= now - now % PULSE + _CLOCK_SKEW]
+    costs = list(before.pulse)
     for slot, tally in inside:
         costs[-1 - max(0, now - slot) // MINUTE] += tally.cost
-    return Recent(total(tally for _, tally in inside), tuple(costs))
+    return Recent(total([before.tally, *(tally for _, tally in inside)]), tuple(costs))
 
 
 def rate(cost: int, started: int, now: int) -> int | None:
@@ -52,15 +61,11 @@ def rate(cost: int, started: int, now: int) -> int | None:
     return cost * HOUR // measured if measured >= _LEAST_MEASURED else None
 
 
-def facts(
-    thread: Thread, by_session: Mapping[str, Tally], latest: Sequence[Entry], ticks: Sequence[Tick], prices: Prices
-) -> Facts:
-    """`latest` holds the thread's last requests, oldest first."""
+def facts(thread: Thread, by_session: Mapping[str, Tally], trail: Trail) -> Facts:
     own = total(by_session.values())
-    works = [entry for entry in latest if entry.request.kind in WORK]
-    work = next((entry for entry in reversed(works) if entry.lifetime), None)
-    summaries = [entry for entry in latest if entry.request.kind == "summary"]
-    last_request = works[-1].request.at if works else 0
+    cadence = trail.cadence._replace(calls=max(own.summaries, trail.cadence.calls))
+    if not thread.is_agent:  # several agents' summaries are mixed here, so their spacing means nothing
+        cadence = cadence._replace(interval=None, hourly=None)
     row = Row(
         key=thread.key,
         session=thread.session,
@@ -74,27 +79,17 @@ def facts(
         idle_for=None,
         is_idle=False,
         started=thread.first_at or thread.latest_news,
-        last_request=last_request,
-        model=works[-1].request.usage.model if works else "",
+        last_request=trail.last_request,
+        model=trail.model,
         own=own,
         recent=Tally(),
         rate=None,
         pulse=(),
-        cache=_cache(work, latest, prices) if work else None,
-        cadence=cadence(own.summaries, summaries, ticks, work, prices),
+        cache=trail.cache,
+        cadence=cadence,
         stop=thread.stop,
     )
-    if not thread.is_agent:  # several agents' summaries are mixed here, so their spacing means nothing
-        row = row._replace(cadence=row.cadence._replace(interval=None, hourly=None))
-    unreported = [entry.request.at for entry in works if entry.seen[-1].source != "otlp"]
-    return Facts(thread, row, own_status(thread, last_request), by_session, unreported)
-
-
-def _cache(work: Entry, latest: Sequence[Entry], prices: Prices) -> Cache:
-    context, costs = work.request.context, next_request_costs(work, prices)
-    last_used = max(entry.request.started for entry in latest if entry.lifetime)
-    wake_cost = costs[1] if costs else None
-    return Cache(context.prompt, last_used + work.lifetime, wake_cost, work.lifetime_fell)
+    return Facts(thread, row, own_status(thread, trail.last_request), by_session, trail)
 
 
 def session(
@@ -107,7 +102,7 @@ def session(
     idle_after: int,
     now: int,
 ) -> Session:
-    """`moved_on` are agents of other sessions, which may have begun in this one."""
+    """`moved_on` are agents of other sessions that began in this one."""
     everyone = [main, *others]
     last_sign = max(max(each.row.last_request, each.status.since) for each in everyone)
     main_status = session_status(main.status, client, last_sign, now)
@@ -124,7 +119,7 @@ def session(
     rows = []
     for each in everyone:
         key, row = each.thread.key, each.row
-        status, lately = statuses.get(key, Status("none", 0)), recents.get(key, Recent())
+        status, lately = statuses.get(key, Status("none", 0)), recents.get(key, _NOTHING)
         idle_for = quiet.get(key)
         rows.append(
             row._replace(
@@ -144,11 +139,11 @@ def session(
         rows[0] = rows[0]._replace(name=client.name)
     lately_spent = total(row.recent for row in rows)
     last_reported = max(each.thread.last_reported for each in everyone)
-    unreported = [at for each in everyone for at in each.unreported if at > last_reported > 0]
+    unreported = [at for each in everyone for at in each.trail.unreported if at > last_reported > 0]
     return Session(
         main=rows[0],
         rows=tuple(rows[1:]),
-        total=total(each.by_session.get(main.thread.key, Tally()) for each in (*everyone, *moved_on)),
+        total=total(each.spent_in(main.thread.key) for each in (*everyone, *moved_on)),
         recent=lately_spent,
         rate=rate(lately_spent.cost, min(row.started or now for row in rows), now),
         pulse=tuple(map(sum, zip(*(row.pulse for row in rows), strict=True))),

@@ -44,6 +44,11 @@ class Entry(Struct, array_like=True, frozen=True, gc=False):
     def seen(self) -> tuple[Request, ...]:
         return self.sightings or (self.request,)
 
+    @property
+    def is_reported(self) -> bool:
+        """Telemetry has had it."""
+        return self.request.source == "otlp" or len(self.sightings) > 1
+
 
 def reconcile(sightings: Iterable[Request]) -> list[Entry]:
     """Keep each source's best sighting of each request, then pair the files' with telemetry's."""

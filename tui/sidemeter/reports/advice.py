@@ -19,7 +19,9 @@ def advice(reader: Reader, since: int, until: int, now: int) -> list[Advice]:
         for each in reader.marks(Loaded):
             loaded.setdefault(each.thread, []).append(each)
         files = {thread: list(latest_parts(marks).values()) for thread, marks in loaded.items()}
-        evidence = Evidence(sums, reader.misses(since, until), files, reader.client_version(), reader.prices(), now)
+        evidence = Evidence(
+            sums, reader.requests.misses(since, until), files, reader.client_version(), reader.prices(), now
+        )
     return advise(evidence)
 
 

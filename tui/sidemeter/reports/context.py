@@ -49,7 +49,7 @@ def contexts(reader: Reader, session: str, first: str = "") -> list[ThreadContex
             ThreadContext(
                 thread,
                 context(
-                    list(reader.entries_of(thread.key).values()),
+                    reader.requests.of(thread.key),
                     reader.marks(Loaded, thread.key),
                     reader.marks(Compaction, thread.key),
                     reader.note(Breakdown, "breakdown", thread.key),

@@ -22,7 +22,7 @@ class NamedMiss(NamedTuple):
 def misses(reader: Reader, since: int, until: int) -> list[NamedMiss]:
     """Newest first."""
     with reader.database.transaction():
-        entries = reader.misses(since, until)
+        entries = reader.requests.misses(since, until)
         threads = reader.threads({entry.request.thread for entry in entries})
     return [
         NamedMiss(request.at, request.thread, threads[request.thread].title, request.kind, miss)

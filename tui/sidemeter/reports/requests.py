@@ -37,7 +37,7 @@ _COLUMNS = [
 
 def requests_lines(reader: Reader, session: Session, row: Row, width: int) -> list[Line]:
     with reader.database.transaction():
-        entries = [entry for _, entry in islice(reader.newest_entries(row.key), _MOST_LISTED)]
+        entries = list(islice(reader.requests.newest(row.key), _MOST_LISTED))
         totals = [total for total in reader.session_totals(row.session) if total.session == row.key]
     own, facts = row.own, [_EXPLAINED.get(row.key.removeprefix(row.session), "")]
     if own.misses:

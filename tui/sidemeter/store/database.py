@@ -1,9 +1,9 @@
 """Opening the store, its format, and turning SQLite's failures into messages."""
 
 import sqlite3
-import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -11,9 +11,10 @@ import msgspec
 from sidemeter.errors import StoreError
 from sidemeter.ledger.tally import Bucket, Tally
 
-FORMAT = 1
+FORMAT = 2
 EVERYONE = "*"
 """The thread under which all threads' sums are kept again, so that the header reads few rows."""
+AMONG = "IN (SELECT value FROM json_each(?))"
 
 _APPLICATION_ID = int.from_bytes(b"sdmt")
 _LOCK_WAIT_S = 5
@@ -24,17 +25,14 @@ _SUMS = f"""(
     PRIMARY KEY ({", ".join(Bucket._fields)})
 ) WITHOUT ROWID"""
 
-# Each `body` is a struct: MessagePack for requests, JSON elsewhere. The other columns repeat only what is searched
-# for. A request's two ids are kept as checksums, which makes their indexes a quarter of the size; a look-up that
-# finds a stranger as well does no harm.
+# Each `body` is a struct: MessagePack for requests, JSON elsewhere. The other columns repeat only what is searched for.
 _SCHEMA = f"""
-CREATE TABLE requests (
-    id INTEGER PRIMARY KEY, local_key INTEGER, request_id INTEGER, thread TEXT, at INTEGER, flags INTEGER, body BLOB
-);
-CREATE INDEX requests_by_local_key ON requests (local_key) WHERE local_key IS NOT NULL;
-CREATE INDEX requests_by_request_id ON requests (request_id) WHERE request_id IS NOT NULL;
-CREATE INDEX requests_by_thread ON requests (thread, at);
-CREATE INDEX requests_by_flags ON requests (flags, at) WHERE flags > 0;
+CREATE TABLE runs (id INTEGER PRIMARY KEY, thread TEXT, first_at INTEGER, last_at INTEGER, unpaired INTEGER, body BLOB);
+CREATE INDEX runs_by_thread ON runs (thread, last_at);
+CREATE INDEX runs_unpaired ON runs (unpaired, last_at) WHERE unpaired > 0;
+CREATE TABLE links (link INTEGER PRIMARY KEY);
+CREATE TABLE misses (at INTEGER, run INTEGER, body BLOB);
+CREATE INDEX misses_by_time ON misses (at);
 CREATE TABLE totals {_SUMS};
 CREATE INDEX totals_by_session ON totals (session, slot, cost);
 CREATE TABLE pulses {_SUMS};
@@ -57,12 +55,6 @@ PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT}
 """
 
-# Bits of requests.flags.
-MISSED = 1
-ONLY_REPORTED = 2
-ONLY_LOCAL_WITHOUT_ID = 4
-ONLY_REPORTED_WITHOUT_ID = 8
-
 _EXPLANATIONS = {
     sqlite3.SQLITE_FULL: "the disk is full",
     sqlite3.SQLITE_IOERR: "the disk refused a read or write; it may be full",
@@ -74,15 +66,16 @@ _EXPLANATIONS = {
 }
 
 
-def checksum(key: str) -> int:
-    return zlib.crc32(key.encode())
+def as_list(values: Iterable[object]) -> str:
+    """The value for an `AMONG`."""
+    return msgspec.json.encode(list(values)).decode()
 
 
 class Database:
     """One connection. Any number of processes may hold one, and each may write."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self._flushing = path, False
         with self.explained():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not path.exists():
@@ -102,6 +95,21 @@ class Database:
         self.sql.execute("PRAGMA cache_size = -49152")
         self.sql.execute("PRAGMA wal_autocheckpoint = 16000")
 
+    def insert(self, into: str, rows: Sequence[Sequence[object]], ending: str = "") -> None:
+        """Many rows to a statement. `executemany` gives up the interpreter after each, and waits to get it back."""
+        done = 0
+        for size in (256, 16, 1):  # few sizes, so that each is compiled once
+            while len(rows) - done >= size:
+                values = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * size)
+                self.sql.execute(f"INSERT {into} VALUES {values} {ending}", [*chain(*rows[done : done + size])])
+                done += size
+
+    def delete(self, table: str, **among: Collection[object]) -> None:
+        """The rows in which each named column has one of its values."""
+        if all(among.values()):
+            condition = " AND ".join(f"{column} {AMONG}" for column in among)
+            self.sql.execute(f"DELETE FROM {table} WHERE {condition}", [*map(as_list, among.values())])
+
     @contextmanager
     def explained(self) -> Iterator[None]:
         try:
@@ -115,9 +123,12 @@ class Database:
             raise StoreError(f"cannot use the store {self.path}: {reason}") from error
 
     @contextmanager
-    def transaction(self, write: bool = False) -> Iterator[None]:
-        """All or nothing; for a reader, one consistent moment."""
+    def transaction(self, write: bool = False, flush: bool = False) -> Iterator[None]:
+        """All or nothing; for a reader, one consistent moment. With `flush`, it survives a power cut."""
         with self.explained():
+            if write and flush != self._flushing:
+                self.sql.execute(f"PRAGMA synchronous = {'FULL' if flush else 'NORMAL'}")
+                self._flushing = flush
             self.sql.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             with self.sql:
                 yield
@@ -132,8 +143,9 @@ class Database:
         if self._pragma("application_id") != _APPLICATION_ID:
             raise StoreError(f"{self.path} is another program's database; move it aside")
         if (found := self._pragma("user_version")) != FORMAT:
-            raise StoreError(f"{self.path} has format {found}, newer than this sidemeter's {FORMAT}; upgrade sidemeter")
-        self.sql.execute("SELECT max(id) FROM requests")  # a store in ruins is refused before anything is written to it
+            remedy = "upgrade sidemeter" if found > FORMAT else "move it aside, and the transcripts are read again"
+            raise StoreError(f"{self.path} has format {found}, and this sidemeter reads {FORMAT}; {remedy}")
+        self.sql.execute("SELECT max(id) FROM runs")  # a store in ruins is refused before anything is written to it
         self.sql.execute("PRAGMA synchronous = NORMAL")
         self.sql.execute("PRAGMA wal_autocheckpoint = 4000")
         self.sql.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")

@@ -1,102 +1,34 @@
-"""Every question asked of the store."""
+"""Every question asked of the store; those about single requests are under `requests`."""
 
-from collections.abc import Iterable, Iterator
-from datetime import timedelta
+from collections.abc import Iterable
 from typing import Any, Literal, TypeVar
 
-from msgspec import json, msgpack
+from msgspec import json
 
-from sidemeter.events import UNATTRIBUTED, UNITEMISED, Limit, Mark, Position, SessionTotal
-from sidemeter.ledger.cache import WORK
+from sidemeter.events import UNITEMISED, Limit, Mark, Position, SessionTotal
 from sidemeter.ledger.fleet import RECENT, Recent, recent
 from sidemeter.ledger.prices import Prices, Rates
-from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.tally import SLOT, Bucket, Tally, negated, tallies, total
 from sidemeter.ledger.threads import Thread
-from sidemeter.store.database import EVERYONE, MISSED, Database, checksum
-from sidemeter.units import FOREVER, local, start_of
+from sidemeter.store.database import AMONG, EVERYONE, Database, as_list
+from sidemeter.store.requests import Requests, back_to_work
+from sidemeter.units import FOREVER, day_of
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Mark)
 Sums = list[tuple[Bucket, Tally]]
 Table = Literal["totals", "pulses"]
 
-_decode_entry = msgpack.Decoder(Entry).decode
 _decode_thread = json.Decoder(Thread).decode
 _SUMMED = ", ".join(f"sum({name})" for name in Tally._fields)
-_AMONG = "IN (SELECT value FROM json_each(?))"
-
-
-def _as_list(values: Iterable[object]) -> str:
-    return json.encode(list(values)).decode()
-
-
-def _with_flag(flag: int) -> list[int]:
-    return [flags for flags in range(16) if flags & flag]
-
-
-def _flagged(flag: int) -> str:
-    """As a list of values, which the index can serve and a bit test cannot."""
-    return f"flags > 0 AND flags IN ({', '.join(map(str, _with_flag(flag)))})"
 
 
 class Reader:
     def __init__(self, database: Database) -> None:
         self.database = database
+        self.requests = Requests(database)
         self._run = database.sql.execute
-
-    def has_requests(self) -> bool:
-        with self.database.explained():
-            return self._run("SELECT 1 FROM requests").fetchone() is not None
-
-    def entries_with(self, column: Literal["local_key", "request_id"], keys: Iterable[str]) -> dict[int, Entry]:
-        query = f"SELECT requests.id, body FROM json_each(?) CROSS JOIN requests ON {column} = value"
-        return self._entries(query, _as_list(sorted(set(map(checksum, keys)))))
-
-    def has_flagged(self, flag: int) -> bool:
-        return self._run(f"SELECT 1 FROM requests WHERE {_flagged(flag)}").fetchone() is not None
-
-    def entries_flagged(self, flag: int, since: int, until: int) -> dict[int, Entry]:
-        return self._entries(
-            f"SELECT id, body FROM requests WHERE {_flagged(flag)} AND at >= ? AND at < ?", since, until
-        )
-
-    def entries_of(self, thread: str, since: int = 0, until: int = FOREVER) -> dict[int, Entry]:
-        query = "SELECT id, body FROM requests WHERE thread = ? AND at >= ? AND at < ? ORDER BY at"
-        return self._entries(query, thread, since, until)
-
-    def newest_entries(self, thread: str, before: int = FOREVER) -> Iterator[tuple[int, Entry]]:
-        """Read only as far as the caller iterates."""
-        rows = self._run("SELECT id, body FROM requests WHERE thread = ? AND at < ? ORDER BY at DESC", (thread, before))
-        return ((row_id, _decode_entry(body)) for row_id, body in rows)
-
-    def back_to_work(self, thread: str, count: int, before: int = FOREVER, but: Iterable[int] = ()) -> list[Entry]:
-        """A thread's last entries, as far back as `count` working requests, oldest first."""
-        found: list[Entry] = []
-        for row_id, entry in self.newest_entries(thread, before):
-            if count <= 0 and entry.request.at < found[-1].request.at:
-                break
-            if row_id not in but:
-                found.append(entry)
-                count -= entry.request.kind in WORK and entry.lifetime > 0
-        return sorted(found, key=in_order)
-
-    def latest_entries(self, thread: str, most: int, since: int) -> list[Entry]:
-        """Oldest first: the thread's last working request, with up to `most` others since a time."""
-        query = "SELECT id, body FROM requests WHERE thread = ? AND at >= ? ORDER BY at DESC LIMIT ?"
-        found = list(self._entries(query, thread, since, most).values())[::-1]
-        if not thread.endswith(UNATTRIBUTED) and not any(entry.request.kind in WORK for entry in found):
-            return self.back_to_work(thread, 1)
-        return found
-
-    def misses(self, since: int = 0, until: int = FOREVER) -> list[Entry]:
-        return sorted(self.entries_flagged(MISSED, since, until).values(), key=in_order)
-
-    def newest_misses(self, since: int, count: int) -> list[Entry]:
-        query = "SELECT id, body FROM requests WHERE flags > 0 AND flags = ? AND at >= ? ORDER BY at DESC LIMIT ?"
-        found = [e for flags in _with_flag(MISSED) for e in self._entries(query, flags, since, count).values()]
-        return sorted(found, key=in_order)[-count:]
 
     def slots(self, table: Table, thread: str, since: int = 0, until: int = FOREVER) -> Sums:
         query = f"SELECT * FROM {table} WHERE thread = ? AND slot >= ? AND slot < ?"
@@ -113,8 +45,8 @@ class Reader:
         return _as_sums(self._run(query, (thread, since, until)))
 
     def today(self, now: int) -> Tally:
-        day = local(now).date()
-        return total(tally for _, tally in self.lifetime(EVERYONE, start_of(day), start_of(day + timedelta(1))))
+        day = day_of(now)
+        return total(tally for _, tally in self.lifetime(EVERYONE, day.start, day.stop))
 
     def recent(self, thread: str, now: int) -> Recent:
         return recent(self.series(thread, now - RECENT), now)
@@ -122,19 +54,8 @@ class Reader:
     def itemised(self, session: str, until: int) -> int:
         """The cost of a session's requests up to a time."""
         query = "SELECT coalesce(sum(cost), 0) FROM totals WHERE session = ? AND kind != 'unitemised'"
-        later = self._entries(
-            """SELECT id, body FROM requests
-            WHERE thread IN (SELECT thread FROM totals WHERE session = ?1 AND slot > ?2 - ?3) AND at > ?2""",
-            session,
-            until,
-            SLOT,
-        )
         cost: int = self._run(query, (session,)).fetchone()[0]
-        return cost - sum(entry.cost for entry in later.values() if entry.request.session == session)
-
-    def first_request(self, thread: str) -> int | None:
-        first: int | None = self._run("SELECT min(at) FROM requests WHERE thread = ?", (thread,)).fetchone()[0]
-        return first
+        return cost - self.requests.cost_after(session, until)
 
     def sums(self, since: int, until: int, by_thread: bool) -> Sums:
         """Exact for any period: whole slots come from their sums, and ragged ends from the requests.
@@ -154,7 +75,7 @@ class Reader:
     def client_version(self) -> str:
         """Of the thread that made the latest request."""
         for (thread,) in self._run("SELECT key FROM threads ORDER BY last_at DESC LIMIT 20").fetchall():
-            for entry in reversed(self.back_to_work(thread, 1)):
+            for entry in reversed(back_to_work(self.requests.newest(thread), 1)):
                 if entry.request.version:
                     return entry.request.version
         return ""
@@ -163,22 +84,22 @@ class Reader:
         return {model for (model,) in self._run("SELECT DISTINCT model FROM totals WHERE thread = ?", (EVERYONE,))}
 
     def threads_using(self, models: Iterable[str]) -> set[str]:
-        rows = self._run(f"SELECT DISTINCT thread FROM totals WHERE model {_AMONG}", (_as_list(models),))
+        rows = self._run(f"SELECT DISTINCT thread FROM totals WHERE model {AMONG}", (as_list(models),))
         return {thread for (thread,) in rows} - {EVERYONE}
 
     def threads(self, keys: Iterable[str]) -> dict[str, Thread]:
-        return self._threads(f"key {_AMONG}", _as_list(keys))
+        return self._threads(f"key {AMONG}", as_list(keys))
 
     def threads_in(self, sessions: Iterable[str]) -> dict[str, Thread]:
-        return self._threads(f"session {_AMONG}", _as_list(sessions))
+        return self._threads(f"session {AMONG}", as_list(sessions))
 
     def threads_active(self, since: int = 0, until: int = FOREVER) -> dict[str, Thread]:
         return self._threads("last_at >= ? AND first_at < ?", since, until)
 
     def threads_revised(self, after: int, sessions: Iterable[str], since: int) -> dict[str, Thread]:
         """Those that are in `sessions` or were active since a time, so that an import of history adds none."""
-        condition = f"revision > ? AND (+last_at >= ? OR +session {_AMONG})"
-        return self._threads(condition, after, since, _as_list(sessions))
+        condition = f"revision > ? AND (+last_at >= ? OR +session {AMONG})"
+        return self._threads(condition, after, since, as_list(sessions))
 
     def newest_sessions(self, since: int, count: int) -> list[str]:
         query = """SELECT session FROM threads INDEXED BY threads_by_time WHERE last_at >= ?
@@ -199,12 +120,16 @@ class Reader:
             WHERE session = ?1 OR started IN (SELECT started FROM session_totals WHERE session = ?1 AND started > 0)"""
         return self._decoded(SessionTotal, query, session)
 
+    def sessions_with_totals(self, sessions: Iterable[str]) -> list[str]:
+        query = f"SELECT DISTINCT session FROM session_totals WHERE session {AMONG}"
+        return [session for (session,) in self._run(query, (as_list(sessions),))]
+
     def position(self, path: str) -> Position:
         found = self._decoded(Position, "SELECT body FROM positions WHERE path = ?", path)
         return found[0] if found else Position(path)
 
     def stamps(self, paths: Iterable[str]) -> dict[str, str]:
-        return dict(self._run(f"SELECT path, stamp FROM positions WHERE path {_AMONG}", (_as_list(paths),)))
+        return dict(self._run(f"SELECT path, stamp FROM positions WHERE path {AMONG}", (as_list(paths),)))
 
     def skipped_lines(self) -> int:
         return int(self._run("SELECT total(skipped) FROM positions").fetchone()[0])
@@ -234,11 +159,8 @@ class Reader:
             if key.endswith(UNITEMISED):
                 sums += self.slots("totals", key, end - SLOT, end)
             else:
-                sums += tallies(self.entries_of(key, since, end).values(), SLOT)
+                sums += tallies(self.requests.of(key, since, end), SLOT)
         return sums
-
-    def _entries(self, query: str, *values: object) -> dict[int, Entry]:
-        return {row_id: _decode_entry(body) for row_id, body in self._run(query, values)}
 
     def _threads(self, condition: str, *values: object) -> dict[str, Thread]:
         rows = self._run(f"SELECT key, body FROM threads WHERE {condition}", values)
@@ -246,10 +168,6 @@ class Reader:
 
     def _decoded(self, shape: type[T], query: str, *values: object) -> list[T]:
         return [json.decode(body, type=shape) for (body,) in self._run(query, values)]
-
-
-def in_order(entry: Entry) -> tuple[int, str]:
-    return entry.request.at, entry.request.key
 
 
 def _as_sums(rows: Iterable[Any]) -> Sums:

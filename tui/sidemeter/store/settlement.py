@@ -1,11 +1,11 @@
 """One transaction's changes to the requests, and to every sum that depends on them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from msgspec import json, msgpack
+from msgspec import Struct, json
 
 from sidemeter.events import UNATTRIBUTED, UNITEMISED, Request
 from sidemeter.ledger import unitemised
@@ -14,15 +14,9 @@ from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.requests import TWIN_WINDOW, Entry, reconcile
 from sidemeter.ledger.tally import PULSE, SLOT, Bucket, Tally, grouped, negated, tallies, total
 from sidemeter.ledger.threads import Thread
-from sidemeter.store.database import (
-    EVERYONE,
-    MISSED,
-    ONLY_LOCAL_WITHOUT_ID,
-    ONLY_REPORTED,
-    ONLY_REPORTED_WITHOUT_ID,
-    checksum,
-)
-from sidemeter.store.reader import Reader, Sums, Table, in_order
+from sidemeter.store.database import EVERYONE
+from sidemeter.store.reader import Reader, Sums, Table
+from sidemeter.store.requests import Runs, Unpaired, back_to_work, in_order
 from sidemeter.units import FOREVER, HOUR
 
 PULSES_KEPT = 2 * HOUR
@@ -30,104 +24,134 @@ PULSES_KEPT = 2 * HOUR
 News = Literal["none", "spend", "miss"]
 """The most urgent thing that a write changed."""
 
-_pack = msgpack.Encoder().encode
 _OR_ADD = "ON CONFLICT DO UPDATE SET " + ", ".join(f"{name} = {name} + excluded.{name}" for name in Tally._fields)
 _IS_EMPTY = " AND ".join([*(f"{name} = ?" for name in Bucket._fields), *(f"{name} = 0" for name in Tally._fields)])
+
+
+class Change(Struct):
+    """To one thread's requests, ticks or sums."""
+
+    since: int = FOREVER
+    totals: Sums = []
+    pulses: Sums = []
+
+
+class Written(NamedTuple):
+    """What one transaction changed."""
+
+    revision: int = 0
+    """Zero if it changed no thread."""
+    changes: Mapping[str, Change] = {}
+    news: News = "none"
 
 
 class Settlement:
     def __init__(self, reader: Reader, prices: Prices, now: int) -> None:
         self._reader, self._prices, self._now = reader, prices, now
-        self._sql = reader.database.sql
+        self._database, self._requests = reader.database, reader.requests
         self._threads: dict[str, Thread] = {}
-        self.news: News = "none"
+        self._changes: defaultdict[str, Change] = defaultdict(Change)
+        self._news: News = "none"
         self.sessions: set[str] = set()
         """Those whose unitemised part may have changed."""
 
     def thread(self, key: str) -> Thread:
         """The thread, to be changed in place and saved by `finish`."""
         if key not in self._threads:
-            self._threads[key] = self._reader.threads([key]).get(key) or Thread(key)
+            self.load([key])
         return self._threads[key]
+
+    def load(self, keys: Iterable[str]) -> None:
+        """Fetch in one go the threads that are about to be changed."""
+        if missing := set(keys) - self._threads.keys():
+            stored = self._reader.threads(missing)
+            self._threads |= {key: stored.get(key) or Thread(key) for key in missing}
 
     def add(self, sightings: Sequence[Request]) -> None:
         related = self._related(sightings)
-        entries = reconcile([*(seen for entry in related.values() for seen in entry.seen), *sightings])
-        self._replace(related, entries)
+        self._replace(related, reconcile([*(seen for entry in related for seen in entry.seen), *sightings]))
 
     def reprice(self, thread: str) -> None:
-        stored = self._reader.entries_of(thread)
-        self._replace(stored, list(stored.values()))
+        stored = self._requests.of(thread)
+        self._replace(stored, stored)
 
-    def finish(self) -> None:
+    def finish(self) -> Written:
         balanced = {""}
-        while session := next(iter(self.sessions - balanced), None):
-            balanced.add(session)
-            self._balance(session)
+        while unbalanced := self.sessions - balanced:
+            balanced |= unbalanced
+            for session in self._reader.sessions_with_totals(unbalanced):
+                self._balance(session)
+        if not self._threads:
+            return Written()
         revision = self._reader.revision() + 1
-        self._sql.executemany(
-            "REPLACE INTO threads VALUES (?, ?, ?, ?, ?, ?)",
-            [(t.key, t.session, t.first_at, t.last_at, revision, json.encode(t)) for t in self._threads.values()],
-        )
+        rows = [(t.key, t.session, t.first_at, t.last_at, revision, json.encode(t)) for t in self._threads.values()]
+        self._database.insert("OR REPLACE INTO threads", rows)
+        return Written(revision, dict(self._changes), self._news)
 
-    def _related(self, sightings: Sequence[Request]) -> dict[int, Entry]:
+    def note_change(self, thread: str, at: int) -> None:
+        self._changes[thread].since = min(at, self._changes[thread].since)
+
+    def _related(self, sightings: Sequence[Request]) -> set[Entry]:
         """Every stored entry that these sightings could repeat, join or part."""
         local = [sighting for sighting in sightings if sighting.source != "otlp"]
         reported = [sighting for sighting in sightings if sighting.source == "otlp"]
-        related = self._reader.entries_with("local_key", [sighting.key for sighting in local])
-        ids = [sighting.request_id for sighting in local if sighting.request_id]
-        ids += [sighting.key for sighting in reported]
-        ids += [seen.request_id for entry in related.values() for seen in entry.seen if seen.request_id]
-        related |= self._reader.entries_with("request_id", ids)
-        return related | self._possible_twins(local, reported)
+        ids = {sighting.key for sighting in sightings} | {sighting.request_id for sighting in local} - {""}
+        related = set(self._requests.named(ids))
+        if further := {seen.request_id for entry in related for seen in entry.seen} - ids - {""}:
+            related.update(self._requests.named(further))
+        return related.union(self._possible_twins(local, reported))
 
-    def _possible_twins(self, local: Sequence[Request], reported: Sequence[Request]) -> dict[int, Entry]:
+    def _possible_twins(self, local: Sequence[Request], reported: Sequence[Request]) -> Iterator[Entry]:
         """Where either side has no request id, only time narrows the search."""
-        found: dict[int, Entry] = {}
-        for group, partner in ((local, ONLY_REPORTED_WITHOUT_ID), (reported, ONLY_LOCAL_WITHOUT_ID)):
-            if group and self._reader.has_flagged(partner):
+        for group, partner in ((local, Unpaired.REPORTED_WITHOUT_ID), (reported, Unpaired.LOCAL_WITHOUT_ID)):
+            if group and self._requests.any_unpaired(partner):
                 for since, until in _windows(group):
-                    found |= self._reader.entries_flagged(partner, since, until)
-        for since, until in _windows(sighting for sighting in local if not sighting.request_id):
-            found |= self._reader.entries_flagged(ONLY_REPORTED, since, until)
-        for since, until in _windows(sighting for sighting in reported if not sighting.request_id):
+                    yield from self._requests.unpaired(partner, since, until)
+        for since, until in _windows([sighting for sighting in local if not sighting.request_id]):
+            yield from self._requests.unpaired(Unpaired.REPORTED, since, until)
+        for since, until in _windows([sighting for sighting in reported if not sighting.request_id]):
             for key in self._reader.threads_active(since, until):
-                found |= self._reader.entries_of(key, since, until)
-        return found
+                yield from self._requests.of(key, since, until)
 
-    def _replace(self, old: dict[int, Entry], new: Sequence[Entry]) -> None:
+    def _replace(self, old: Collection[Entry], new: Sequence[Entry]) -> None:
         """Put `new` in place of `old`, and judge again whatever follows either in its thread."""
-        by_thread = defaultdict(list)
-        for entry in new:
-            by_thread[entry.request.thread].append(entry)
-        earliest = {key: min([entry.request.at for entry in entries]) for key, entries in by_thread.items()}
-        for entry in old.values():
-            earliest[entry.request.thread] = min(entry.request.at, earliest.get(entry.request.thread, FOREVER))
+        leaving, arriving = _by_thread(old), _by_thread(new)
+        keys = sorted(leaving.keys() | arriving.keys())
+        self.load(keys)
+        tails = {key: self._rejudged(self._threads[key], leaving[key], arriving[key]) for key in keys}
+        removed: list[Entry] = []
+        added: list[Entry] = []
+        for key, (runs, entries) in tails.items():
+            gone, come = _difference([*chain(*runs.values())], entries)
+            for entry in (*gone[:1], *come[:1]):
+                self.note_change(key, entry.request.at)
+            removed += gone
+            added += come
+        self._requests.replace(tails)
+        self._book_entries(removed, added)
 
-        old, judged = dict(old), []
-        for key, since in earliest.items():
-            thread, entries, earlier = self.thread(key), by_thread[key], []
-            if thread.last_at and not key.endswith(UNATTRIBUTED):
-                earlier = self._reader.back_to_work(key, 2, before=since, but=old)
+    def _rejudged(self, thread: Thread, leaving: list[Entry], arriving: list[Entry]) -> tuple[Runs, list[Entry]]:
+        """The thread's tail as it is stored, and as it should be."""
+        runs: Runs = {}
+        kept: list[Entry] = []
+        earlier: list[Entry] = []
+        if thread.last_at:
+            since = min([entry.request.at for entry in (*leaving, *arriving)])
+            runs = self._requests.tail(thread.key, since) if since <= thread.last_at else {}
+            kept = [entry for run in runs.values() for entry in run if entry.request.at < since]
+            if not thread.key.endswith(UNATTRIBUTED):
+                earlier = back_to_work(chain(reversed(kept), self._requests.newest(thread.key, since)), 2)
                 if not any(entry.lifetime and entry.request.kind != "summary" for entry in earlier):
-                    since, earlier = 0, []  # summaries before the first request still lack their model
-                later = {row: entry for row, entry in self._reader.entries_of(key, since).items() if row not in old}
-                old |= later
-                entries += later.values()
-            if entries := judge(earlier, sorted(entries, key=in_order), self._prices):
-                thread.cover(entries[0].request.at, entries[-1].request.at)
-                thread.join(entries[-1].request.session, entries[-1].request.at)
-                reported = (e.request.at for e in reversed(entries) if e.seen[-1].source == "otlp")
-                thread.last_reported = max(thread.last_reported, next(reported, 0))
-                judged += entries
-
-        if old:
-            unchanged = set(old.values()).intersection(judged)
-            old = {row: entry for row, entry in old.items() if entry not in unchanged}
-            judged = [entry for entry in judged if entry not in unchanged]
-        self._sql.executemany("DELETE FROM requests WHERE id = ?", [(row,) for row in old])
-        self._insert("requests (local_key, request_id, thread, at, flags, body)", list(map(_row, judged)))
-        self._book_entries(list(old.values()), judged)
+                    # Summaries before the first request still lack their model.
+                    runs, kept, earlier = self._requests.tail(thread.key, 0), [], []
+            later, gone = [*chain(*runs.values())][len(kept) :], set(leaving)
+            arriving = arriving + ([entry for entry in later if entry not in gone] if gone else later)
+        if entries := judge(earlier, sorted(arriving, key=in_order), self._prices):
+            thread.cover(entries[0].request.at, entries[-1].request.at)
+            thread.join(entries[-1].request.session, entries[-1].request.at)
+            reported = [entry.request.at for entry in entries if entry.is_reported]
+            thread.last_reported = max([thread.last_reported, *reported[-1:]])
+        return runs, kept + entries
 
     def _book_entries(self, old: Sequence[Entry], new: Sequence[Entry]) -> None:
         """Recent requests are summed finely, for the graphs, and those sums are summed again for the totals."""
@@ -144,36 +168,29 @@ class Settlement:
         self.sessions.update(bucket.session for bucket, _ in totals)
 
     def _book(self, table: Table, changes: Sums) -> None:
+        if not changes:
+            return
+        for row in changes:
+            getattr(self._changes[row[0].thread], table).append(row)
         everyone = grouped(changes, lambda b: Bucket(EVERYONE, b.slot, "", b.kind, b.model, b.origin))
         if (change := total(everyone.values())).misses > 0:
-            self.news = "miss"
-        elif (change.cost or change.requests) and self.news == "none":
-            self.news = "spend"
+            self._news = "miss"
+        elif (change.cost or change.requests) and self._news == "none":
+            self._news = "spend"
         changes = [*changes, *everyone.items()]
-        self._insert(table, [bucket + tally for bucket, tally in changes], _OR_ADD)
-        shrunk = [bucket for bucket, tally in changes if tally.requests <= 0]
-        self._sql.executemany(f"DELETE FROM {table} WHERE {_IS_EMPTY}", shrunk)
-
-    def _insert(self, table: str, rows: Sequence[Sequence[object]], ending: str = "") -> None:
-        """Many rows to a statement. `executemany` gives up the interpreter after each, and waits to get it back."""
-        done = 0
-        for size in (256, 16, 1):  # few sizes, so that each is compiled once
-            while len(rows) - done >= size:
-                values = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * size)
-                self._sql.execute(f"INSERT INTO {table} VALUES {values} {ending}", [*chain(*rows[done : done + size])])
-                done += size
+        self._database.insert(f"INTO {table}", [bucket + tally for bucket, tally in changes], _OR_ADD)
+        if shrunk := [bucket for bucket, tally in changes if tally.requests <= 0]:
+            self._database.sql.executemany(f"DELETE FROM {table} WHERE {_IS_EMPTY}", shrunk)
 
     def _balance(self, session: str) -> None:
         """Book whatever makes the session's sum agree with Claude Code's own total."""
         family = self._reader.session_totals(session)
-        if not family:
-            return
         self.sessions.update(each.session for each in family)
         wanted = before = 0
         for own in unitemised.counts([each for each in family if each.session == session]):
             spent, itemised = own.cost, self._reader.itemised(session, own.until)
             if relatives := [each for each in family if each.started == own.started and each.session != session]:
-                spent -= unitemised.inherited(own, relatives, self._reader.first_request(session) or own.at + 1)
+                spent -= unitemised.inherited(own, relatives, self._requests.first_at(session) or own.at + 1)
             wanted, before = wanted + unitemised.shortfall(spent, itemised - before), itemised
 
         key = session + UNITEMISED
@@ -196,12 +213,14 @@ def _windows(sightings: Iterable[Request]) -> list[tuple[int, int]]:
     return windows
 
 
-def _row(entry: Entry) -> tuple[int | None, int | None, str, int, int, bytes]:
-    request, flags = entry.request, MISSED if entry.miss else 0
-    key, body = checksum(request.key), _pack(entry)
-    if request.source == "otlp":
-        flags |= ONLY_REPORTED if request.request_id else ONLY_REPORTED | ONLY_REPORTED_WITHOUT_ID
-        return None, key, request.thread, request.at, flags, body
-    if not request.request_id:
-        return key, None, request.thread, request.at, flags | ONLY_LOCAL_WITHOUT_ID, body
-    return key, checksum(request.request_id), request.thread, request.at, flags, body
+def _by_thread(entries: Iterable[Entry]) -> defaultdict[str, list[Entry]]:
+    groups = defaultdict(list)
+    for entry in entries:
+        groups[entry.request.thread].append(entry)
+    return groups
+
+
+def _difference(old: list[Entry], new: list[Entry]) -> tuple[list[Entry], list[Entry]]:
+    """What only the old has, and what only the new has, each in its order."""
+    same = set(old).intersection(new) if old else None
+    return ([entry for entry in old if entry not in same], [e for e in new if e not in same]) if same else (old, new)

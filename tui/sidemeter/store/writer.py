@@ -8,12 +8,11 @@ from msgspec import json
 from sidemeter.events import (
     Activity,
     Breakdown,
-    Compaction,
     Event,
     Heard,
     Label,
     Limit,
-    Loaded,
+    Mark,
     Position,
     Request,
     SessionTotal,
@@ -25,8 +24,12 @@ from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.unitemised import fullest
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
-from sidemeter.store.settlement import PULSES_KEPT, News, Settlement
+from sidemeter.store.settlement import PULSES_KEPT, Settlement, Written
 from sidemeter.units import DAY, SECOND, Clock
+
+_ABOUT_A_THREAD = Label | Activity | Mark
+_HEARD_WITHIN = 5 * SECOND
+_NO_PRICES = Prices({})
 
 
 class PriceList(Protocol):
@@ -43,31 +46,27 @@ class Writer:
         self.database, self._price_list, self._clock = database, price_list, clock
         self._reader, self._sql = Reader(database), database.sql
         self._prices: Prices | None = None
-        database.sql.execute("PRAGMA cache_size = -8192")  # the id indexes are hit at random
+        database.sql.execute("PRAGMA cache_size = -4096")  # the links are hit at random
 
-    def write(self, events: Sequence[Event]) -> News:
+    def write(self, events: Sequence[Event]) -> Written:
         requests = [event for event in events if type(event) is Request]
         others = [event for event in events if type(event) is not Request]
-        hearings = [event for event in others if type(event) is Heard]
         models = {request.usage.model for request in requests}
-        models.update(usage.model for request in requests for usage in request.advisors)
-        prices = self.prices_for(models) if requests else Prices({})
+        models.update([usage.model for request in requests for usage in request.advisors])
+        prices = self.prices_for(models) if requests else _NO_PRICES
+        reported = "otlp" in {request.source for request in requests}
         # Files can be read again after a power cut. Telemetry cannot, so it is flushed before it is acknowledged.
-        reported = any(request.source == "otlp" for request in requests)
-        with self.database.explained():
-            self._sql.execute(f"PRAGMA synchronous = {'FULL' if reported else 'NORMAL'}")
-        with self.database.transaction(write=True):
+        with self.database.transaction(write=True, flush=reported):
             settlement = Settlement(self._reader, prices, self._clock())
+            settlement.load(event.thread for event in others if isinstance(event, _ABOUT_A_THREAD))
             if requests:
                 settlement.add(requests)
             for event in others:
                 self._apply(event, settlement)
-            heard = {event.source: event.at for event in sorted(hearings, key=lambda event: event.at)}
-            for source, at in (heard | ({"otlp": self._clock()} if reported else {})).items():
-                if at > (self._reader.note(int, "heard", source) or 0) + SECOND:
-                    self._note("heard", source, at)
-            settlement.finish()
-        return settlement.news
+            self._keep_marks([event for event in others if isinstance(event, Mark)])
+            self._keep_positions([event for event in others if type(event) is Position])
+            self._keep_hearings([*others, Heard("otlp", self._clock())] if reported else others)
+            return settlement.finish()
 
     def prices_for(self, models: Collection[str] = ()) -> Prices:
         """Rates are kept in the store, so that the price list is loaded only for a new model or a new edition."""
@@ -115,21 +114,15 @@ class Writer:
 
     def _apply(self, event: Event, settlement: Settlement) -> None:
         match event:
-            case Position():
-                row = (event.path, event.stamp, event.skipped, json.encode(event))
-                self._sql.execute("REPLACE INTO positions VALUES (?, ?, ?, ?)", row)
             case Label():
                 settlement.thread(event.thread).label(event)
             case Activity():
                 settlement.thread(event.thread).observe(event)
-            case Tick() | Compaction() | Loaded() | Stop():
-                mark = (type(event).__name__, event.thread, event.at, json.encode(event))
-                self._sql.execute("INSERT OR IGNORE INTO marks VALUES (?, ?, ?, ?)", mark)
-                thread = settlement.thread(event.thread)
-                if isinstance(event, Tick):
-                    thread.cover(event.at, event.at)
-                elif isinstance(event, Stop):
-                    thread.stop = event
+            case Tick():
+                settlement.thread(event.thread).cover(event.at, event.at)
+                settlement.note_change(event.thread, event.at)
+            case Stop():
+                settlement.thread(event.thread).stop = event
             case SessionTotal():
                 self._keep_total(event)
                 settlement.sessions.add(event.session)
@@ -139,6 +132,20 @@ class Writer:
                 known = self._reader.note(Limit, "limit", event.window)
                 if known is None or _freshness(event) > _freshness(known):
                     self._note("limit", event.window, event)
+
+    def _keep_marks(self, marks: Sequence[Mark]) -> None:
+        rows = [(type(mark).__name__, mark.thread, mark.at, json.encode(mark)) for mark in marks]
+        self.database.insert("OR IGNORE INTO marks", rows)
+
+    def _keep_positions(self, positions: Sequence[Position]) -> None:
+        last = {position.path: position for position in positions}.values()
+        self.database.insert("OR REPLACE INTO positions", [(p.path, p.stamp, p.skipped, json.encode(p)) for p in last])
+
+    def _keep_hearings(self, events: Sequence[Event]) -> None:
+        hearings = sorted((event.at, event.source) for event in events if type(event) is Heard)
+        for source, at in {source: at for at, source in hearings}.items():
+            if at > (self._reader.note(int, "heard", source) or 0) + _HEARD_WITHIN:
+                self._note("heard", source, at)
 
     def _keep_total(self, total: SessionTotal) -> None:
         """Every total written at an exit stays, since a fork may start from it. Of live ones, the fullest."""
