@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from sidemeter.config import load_config
-from sidemeter.engine.catch_up import catch_up, open_writer, unread
+from sidemeter.engine.catch_up import open_writer, plan, store
 from sidemeter.engine.viewer import Viewer
 from sidemeter.reports.spend import spend
 from sidemeter.reports.spend_formats import as_document
@@ -39,7 +39,7 @@ def isolated(request, tmp_path, monkeypatch):
     time.tzset()
     monkeypatch.setattr("sidemeter.control.settings.MANAGED_FOLDER", tmp_path / "managed")
     # The same look-up without its process, which the tests of whole commands do exercise.
-    monkeypatch.setattr(price_list, "_ask_library", price_list.listed_rates)
+    monkeypatch.setattr(price_list, "_start_library", lambda: price_list.listed_rates)
 
 
 @pytest.fixture
@@ -62,7 +62,8 @@ class Books:
         return path
 
     def read(self):
-        assert catch_up(unread(Catalogue(self.places).scan(), self.reader), self.writer) == []
+        for job in plan(Catalogue(self.places).scan(), self.reader):
+            assert store(job, self.writer) == []
 
     def send(self, *records, **resource):
         found = read_body("logs", json.dumps(wire.logs(*records, **resource)).encode(), JSON)

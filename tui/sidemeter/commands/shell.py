@@ -6,16 +6,16 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
 from msgspec import json
 
 from sidemeter.config import Config
-from sidemeter.engine.catch_up import catch_up, open_writer, unread
+from sidemeter.engine.catch_up import catch_up
 from sidemeter.errors import SidemeterError
 from sidemeter.layout import Line, plain
 from sidemeter.places import Places
 from sidemeter.sources.files import Catalogue
-from sidemeter.store.reader import Reader
 from sidemeter.store.writer import Writer
 
 _PIPED_WIDTH = 200
@@ -24,14 +24,11 @@ _PIPED_WIDTH = 200
 @contextmanager
 def caught_up(places: Places, config: Config, debug_files: Iterable[str] = (), since: int = 0) -> Iterator[Writer]:
     """The store, after reading what is new in every file, or only in those changed since a time."""
-    writer = open_writer(places, config)
+    catalogue = Catalogue(places, debug_files)
+    writer, problems = catch_up(places, config, partial(catalogue.scan_recent, since) if since else catalogue.scan)
     with closing(writer.database):
-        catalogue = Catalogue(places, debug_files)
-        files = unread(catalogue.scan_recent(since) if since else catalogue.scan(), Reader(writer.database))
-        for problem in catch_up(files, writer):
+        for problem in problems:
             print(f"sidemeter: {problem}; its requests are left out", file=sys.stderr)
-        if Reader(writer.database).requests.exist():
-            writer.prices_for()  # a price that the user has just named applies to what is already stored
         yield writer
 
 

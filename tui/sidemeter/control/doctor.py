@@ -10,7 +10,6 @@ from sidemeter.control.programs import run_program
 from sidemeter.control.settings import managed_settings, read_settings
 from sidemeter.control.setup import effective_env, mailbox_is_ready, plan_setup, plugin_is_current, sends_here
 from sidemeter.errors import SidemeterError
-from sidemeter.events import PluginStatus
 from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.ledger.tally import grouped
 from sidemeter.places import Places
@@ -99,7 +98,7 @@ def check_plugin(places: Places) -> Finding:
 
 
 def check_sessions(places: Places, snapshot: Snapshot) -> Iterator[Finding]:
-    faults = {event.session: event.fault for event in plugin_statuses(places) if isinstance(event, PluginStatus)}
+    faults = {status.session: status.fault for status in plugin_statuses(places)}
     for session in snapshot.sessions:
         name = session.main.name
         if session.client and places.plugin.exists() and not session.has_plugin:

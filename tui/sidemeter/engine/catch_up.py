@@ -1,38 +1,33 @@
-"""Reads everything new in the files in one go, on every core when there is much of it.
-
-Reports call this directly. A monitor runs it as a process of its own, so that history costs the screen
-neither memory nor a share of the interpreter.
-"""
+"""Stores everything new in the files in one go, on every core when there is much of it."""
 
 import gc
 import os
-import sys
-import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-
-from msgspec import msgpack
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 from sidemeter import units
-from sidemeter.config import Config, load_config
+from sidemeter.config import Config
 from sidemeter.errors import SidemeterError
 from sidemeter.events import Event, Position
 from sidemeter.places import Places
-from sidemeter.sources.files import Catalogue, File, read_file
+from sidemeter.sources.files import File, read_file
 from sidemeter.sources.price_list import GenaiPrices
 from sidemeter.sources.tailer import Format
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from sidemeter.store.writer import Writer
 
-_JOB_BYTES = 24 * 2**20
-_MOST_WORKERS = 4
-_JOBS_A_COMMIT = 4
-_MOST_COMMITS = 32
+if TYPE_CHECKING:
+    from concurrent.futures import Executor, Future
 
-_Job = list[tuple[Position, Format]]
-_Result = tuple[list[Event], list[str]]
+_SMALLEST_JOB = 16 * 2**20
+_LARGEST_JOB = 320 * 2**20
+_WORKERS = min(4, os.cpu_count() or 1)
+
+Job = list[tuple[Position, Format]]
+Progress = Callable[[float], None]
+Turn = AbstractContextManager[object]
 
 
 def open_writer(places: Places, config: Config, clock: units.Clock = units.now) -> Writer:
@@ -46,47 +41,58 @@ def unread(files: Sequence[File], reader: Reader) -> list[File]:
     return sorted((file for file in files if stamps.get(file.path) != file.stamp), key=lambda file: -file.modified)
 
 
-def catch_up(files: Sequence[File], writer: Writer, progress: Callable[[float], None] | None = None) -> list[str]:
-    """Store what is new in `files`. Returns a message for each that could not be read."""
-    jobs = list(_jobs(files, Reader(writer.database)))
-    if len(jobs) > 1:
-        writer.database.expect_bulk()
-    results = _in_parallel(jobs, writer) if len(jobs) > 1 else map(_read, jobs)
-    # Each commit rewrites most of the id indexes. But whoever watches progress also wants the store between commits.
-    together = 1 if progress else max(_JOBS_A_COMMIT, len(jobs) // _MOST_COMMITS)
-    pending: list[Event] = []
-    problems = []
-    gc.disable()  # nothing here makes cycles, and the collector would walk every request many times
+def catch_up(
+    places: Places, config: Config, scan: Callable[[], Sequence[File]], progress: Progress | None = None
+) -> tuple[Writer, list[str]]:
+    """Returns the open store, and a message for each file that could not be read.
+
+    The caller must not have the store open: SQLite's locks do not survive the fork that starts a worker.
+    """
+    writer = open_writer(places, config)
     try:
-        for done, (events, unreadable) in enumerate(results, 1):
-            pending += events
-            problems += unreadable
-            if done % together == 0 or done == len(jobs):
-                writer.write(pending)
-                pending = []
-            if progress:
-                progress(done / len(jobs))
-    finally:
-        gc.enable()
-    return problems
+        writer.prepare_prices()
+        # Whoever watches progress also has live events to store, and these wait for each commit.
+        jobs = list(plan(scan(), Reader(writer.database), _SMALLEST_JOB if progress else _LARGEST_JOB))
+        if len(jobs) <= 1:
+            problems = store(jobs[0], writer) if jobs else []
+            writer.prices_for()  # a price that the user has just named applies to what is already stored
+            return writer, problems
+        writer.database.close()
+        with _workers() as (pool, turn):
+            with turn:  # the workers read meanwhile, and then find the prices stored
+                results = [pool.submit(_work, job, places, config) for job in jobs]
+                writer = writer.reopened()
+                writer.prices_for()
+            return writer, _gather(results, writer, turn, progress)
+    except BaseException:
+        writer.database.close()
+        raise
 
 
-def _jobs(files: Sequence[File], reader: Reader) -> Iterator[_Job]:
-    job: _Job = []
-    size = 0
+def plan(files: Sequence[File], reader: Reader, largest: int = _LARGEST_JOB) -> Iterator[Job]:
+    """Few jobs, since each commit rewrites most of the links.
+
+    The first differ in size, so that the workers do not all come to write at once. The last are small, so that they
+    end together.
+    """
+    files = unread(files, reader)
     with reader.database.transaction():
-        for file in files:
-            position = reader.position(file.path)
-            job.append((position, file.form))
-            size += abs(file.status.st_size - position.offset)
-            if size >= _JOB_BYTES:
-                yield job
-                job, size = [], 0
+        positions = reader.positions(file.path for file in files)
+    sizes = [abs(file.status.st_size - positions[file.path].offset) for file in files]
+    job: Job = []
+    left, taken, done = sum(sizes), 0, 0
+    for file, size in zip(files, sizes, strict=True):
+        job.append((positions[file.path], file.form))
+        taken += size
+        if taken >= max(_SMALLEST_JOB, min(largest, left // (2 * _WORKERS), 2 * done or left // (6 * _WORKERS))):
+            yield job
+            job, left, taken, done = [], left - taken, 0, done + taken
     if job:
         yield job
 
 
-def _read(job: _Job) -> _Result:
+def store(job: Job, writer: Writer, turn: Turn | None = None) -> list[str]:
+    """Returns a message for each file that could not be read."""
     events: list[Event] = []
     problems = []
     for position, form in job:
@@ -95,30 +101,45 @@ def _read(job: _Job) -> _Result:
                 events += batch
         except OSError as error:
             problems.append(f"cannot read {position.path}: {error.strerror}")
-    return events, problems
+    with turn or nullcontext():
+        writer.write(events)
+    return problems
 
 
-def _read_packed(job: _Job) -> bytes:
-    return msgpack.encode(_read(job))  # quicker than leaving the pool to pickle it
+def _gather(results: Sequence["Future[list[str]]"], writer: Writer, turn: Turn, progress: Progress | None) -> list[str]:
+    from concurrent.futures import as_completed
+
+    problems = []
+    for done, result in enumerate(as_completed(results), 1):
+        problems += result.result()
+        writer.database.checkpoint()
+        if progress:
+            with turn:
+                progress(done / len(results))
+    return problems
 
 
-def _in_parallel(jobs: Sequence[_Job], writer: Writer) -> Iterator[_Result]:
-    from concurrent.futures import ProcessPoolExecutor
+@contextmanager
+def _workers() -> Iterator[tuple["Executor", Turn]]:
+    """And the lock under which they take turns to write. SQLite's own would have them sleep and poll."""
+    import multiprocessing
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
-    workers = min(_MOST_WORKERS, os.cpu_count() or 1)
-    decode = msgpack.Decoder(_Result).decode
-    with ProcessPoolExecutor(workers, initializer=_serve_parent) as pool:
-        ahead = 2 * _JOBS_A_COMMIT + workers  # enough to keep them busy, and a bound on memory
-        pending = deque(pool.submit(_read_packed, job) for job in jobs[:ahead])
-        writer.prices_for()
-        for job in jobs[ahead:]:
-            yield decode(pending.popleft().result())
-            pending.append(pool.submit(_read_packed, job))
-        while pending:
-            yield decode(pending.popleft().result())
+    turn = multiprocessing.Lock()
+    pool = ProcessPoolExecutor(_WORKERS, initializer=_start_worker, initargs=(turn,))
+    try:
+        yield pool, turn
+    except BrokenExecutor as error:
+        raise SidemeterError("a process that reads history was ended; run this again to carry on") from error
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-def _serve_parent() -> None:
+_turn: Turn | None = None
+_writer: Writer | None = None
+
+
+def _start_worker(turn: Turn) -> None:
     """A worker leaves Ctrl-C to its parent, and ends when that does, however it ends."""
     import multiprocessing
     import signal
@@ -129,28 +150,16 @@ def _serve_parent() -> None:
             parent.join()
             os._exit(0)
 
-    gc.disable()
-    if hasattr(os, "nice"):
-        os.nice(5)  # the parent's writing is the longest path
+    global _turn
+    _turn = turn
+    gc.disable()  # nothing here makes cycles, and the collector would walk every request many times
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
-def _load_history(claude: str, data: str, config: str, before: str) -> None:
-    """For a monitor: read the files last changed before a time, printing the share done as it goes."""
-    places = Places(Path(claude), Path(data), Path(config))
-    writer = open_writer(places, load_config(places.config_file))
-    old = [file for file in Catalogue(places).scan() if file.modified < int(before)]
-
-    def progress(share: float) -> None:
-        print(share, flush=True)
-        time.sleep(0.03)  # SQLite's lock is not fair, and live events must get their turn
-
-    catch_up(unread(old, Reader(writer.database)), writer, progress)
-
-
-if __name__ == "__main__":
-    try:
-        _load_history(*sys.argv[1:])
-    except SidemeterError as error:
-        sys.exit(str(error))
+def _work(job: Job, places: Places, config: Config) -> list[str]:
+    global _writer
+    if _writer is None:
+        _writer = open_writer(places, config)
+        _writer.database.expect_bulk()
+    return store(job, _writer, _turn)

@@ -2,19 +2,19 @@
 
 import asyncio
 import importlib
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar
 
 from sidemeter.bus import Bus
 from sidemeter.config import Config
 from sidemeter.engine.catch_up import open_writer, unread
+from sidemeter.engine.history import load_apart
 from sidemeter.errors import SidemeterError
 from sidemeter.events import Clients, Event, Position
 from sidemeter.places import Places
-from sidemeter.processes import last_words, own_module
 from sidemeter.sources.files import Catalogue, File
 from sidemeter.sources.plugin_report import plugin_statuses
 from sidemeter.sources.sessions import Sessions
@@ -132,7 +132,7 @@ class Collector:
     async def _follow_files(self) -> None:
         from sidemeter.sources.watcher import Watcher
 
-        watcher = Watcher(self.catalogue, self.bus, self._position, partial(self.report, "files"))
+        watcher = Watcher(self.catalogue, self.bus, self._positions, partial(self.report, "files"))
         if not self.live_files_read.is_set():
             # Today's sessions first, so that the first frame does not wait for a scan of all history.
             recent = await asyncio.to_thread(self.catalogue.scan_recent, self._history_before - DAY)
@@ -143,9 +143,9 @@ class Collector:
             self.keep_running("history", partial(self._load_history, watcher.read))
         await watcher.run(lambda: asyncio.to_thread(self._changed_files))
 
-    def _position(self, path: str) -> Position:
+    def _positions(self, paths: Iterable[str]) -> dict[str, Position]:
         with self.reader.database.explained():
-            return self.reader.position(path)
+            return self.reader.positions(paths)
 
     def _unread(self, files: list[File]) -> list[File]:
         with closing(Database(self._places.store)) as database:
@@ -163,30 +163,15 @@ class Collector:
 
     async def _load_history(self, read: Callable[[list[File]], Awaitable[None]]) -> None:
         if sum(file.status.st_size for file in self._history) >= _HISTORY_READ_HERE:
-            await self._load_history_apart()
+            await load_apart(self._places, self._history_before, self._report_loading)
             self._history = await asyncio.to_thread(self._unread, self._history)  # those that it could not open
         await read(self._history)
-        self._history, self.loading = [], None
-        self._on_stored([], Written())
+        self._history = []
+        self._report_loading(None)
 
-    async def _load_history_apart(self) -> None:
-        arguments = [*own_module("sidemeter.engine.catch_up"), *map(str, (*self._places, self._history_before))]
-        pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            *arguments, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
-        )
-        assert process.stdout and process.stderr
-        try:
-            async for line in process.stdout:
-                self.loading = float(line)
-                self._on_stored([], Written())
-            reason = last_words(await process.stderr.read())
-            if await process.wait():
-                raise SidemeterError(f"history: {reason}")
-        finally:
-            with suppress(ProcessLookupError):
-                process.kill()  # its work so far is committed, and the next start carries on from there
-            await process.wait()
+    def _report_loading(self, share: float | None) -> None:
+        self.loading = share
+        self._on_stored([], Written())
 
     async def _receive(self) -> None:
         await asyncio.to_thread(importlib.import_module, "sidemeter.sources.otlp.receiver")

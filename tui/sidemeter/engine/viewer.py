@@ -10,10 +10,11 @@ from sidemeter.ledger.snapshot import Period, Session, Snapshot
 from sidemeter.ledger.tally import PULSE, SLOT, Tally, grouped, total
 from sidemeter.ledger.threads import Thread
 from sidemeter.ledger.trail import MOST_KEPT, Trail
+from sidemeter.store.booking import Change
 from sidemeter.store.database import EVERYONE
 from sidemeter.store.reader import Reader, Table
 from sidemeter.store.requests import back_to_work
-from sidemeter.store.settlement import Change, Written
+from sidemeter.store.settlement import Written
 from sidemeter.units import DAY, HOUR, MINUTE, SECOND, day_of
 
 RANGES = (10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY)

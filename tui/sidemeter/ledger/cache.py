@@ -41,7 +41,7 @@ def describe_cause(cause: str) -> tuple[str, str]:
 
 def judge(earlier: Sequence[Entry], entries: Sequence[Entry], prices: Prices) -> list[Entry]:
     """`earlier` is already judged, and reaches back two working requests where there are that many."""
-    walk = _Walk(prices)
+    walk = _Walk(prices, mixed=any(entry.request.thread.endswith(UNATTRIBUTED) for entry in entries[:1]))
     for entry in earlier:
         walk.remember(entry)
     # A summary can finish before the first request that names its agent's model.
@@ -68,8 +68,11 @@ def _with_agents_model(sighting: Request, work: Request | None) -> Entry:
 
 
 class _Walk:
-    def __init__(self, prices: Prices) -> None:
-        self.prices = prices
+    """Every request passes through here, so the usual path spells out `context` and the like to spare the calls."""
+
+    def __init__(self, prices: Prices, mixed: bool) -> None:
+        """A `mixed` thread holds several conversations, and so has no one cache."""
+        self.prices, self.mixed = prices, mixed
         self.previous: Request | None = None
         self.before_previous: Request | None = None
         self.last_used = 0
@@ -79,17 +82,17 @@ class _Walk:
 
     def remember(self, entry: Entry) -> None:
         request = entry.request
-        if request.kind in WORK and entry.lifetime:
-            self.before_previous, self.previous = self.previous, request
-            self.lifetime, self.lifetime_fell, self.compacted = entry.lifetime, entry.lifetime_fell, False
+        if entry.lifetime:
+            self.last_used = request.at - request.duration
+            if request.kind in WORK:
+                self.before_previous, self.previous = self.previous, request
+                self.lifetime, self.lifetime_fell, self.compacted = entry.lifetime, entry.lifetime_fell, False
         elif request.kind == "compaction":
             self.compacted = True
-        if entry.lifetime:
-            self.last_used = request.started
 
     def judge(self, entry: Entry) -> Entry:
         request = entry.request
-        context = request.context
+        context = request.last_pass or request.usage
         rates = self.prices.rates(context, request.at)
         cost = rates.cost(request.usage) if rates else 0
         basis: Basis = "estimated" if rates else "unpriced"
@@ -109,7 +112,7 @@ class _Walk:
         return entry
 
     def _use_cache(self, request: Request, context: Usage, rates: Rates | None) -> tuple[int, bool, Miss | None]:
-        previous, prompt = self.previous, context.prompt
+        previous, prompt = self.previous, context.input + context.read + context.write
         if request.kind == "summary":
             # It forks the conversation as it stood when it started, and a reply may have overtaken it.
             if previous and previous.at > request.started:
@@ -118,7 +121,7 @@ class _Walk:
                 return 0, False, None  # short notes, not the conversation
         elif request.kind not in WORK:
             return 0, False, None
-        if not prompt or request.thread.endswith(UNATTRIBUTED):
+        if not prompt or self.mixed:
             return 0, False, None
 
         short_write = context.write and request.lifetime_known
@@ -126,7 +129,7 @@ class _Walk:
         fell = lifetime == SHORT_LIFETIME and (self.lifetime_fell or self.lifetime == LONG_LIFETIME)
         miss = None
         if previous and not self.compacted and request.after != "compaction":
-            before = previous.context
+            before = previous.last_pass or previous.usage
             if before.read + before.write - context.read >= _LEAST_LOST or not context.read:
                 miss = self._miss(previous, request, rates, fell)
         return lifetime or SHORT_LIFETIME, fell, miss

@@ -1,7 +1,8 @@
 """One request, one entry: reconciling what the sources saw, whatever the order and however often."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
@@ -48,6 +49,10 @@ class Entry(Struct, array_like=True, frozen=True, gc=False):
     def is_reported(self) -> bool:
         """Telemetry has had it."""
         return self.request.source == "otlp" or len(self.sightings) > 1
+
+
+time_of: Callable[[Entry], int] = attrgetter("request.at")
+in_order: Callable[[Entry], tuple[int, str]] = attrgetter("request.at", "request.key")
 
 
 def reconcile(sightings: Iterable[Request]) -> list[Entry]:

@@ -1,5 +1,6 @@
 """Sums of requests, and the time slots that they are kept in."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
@@ -89,18 +90,18 @@ def grouped(rows: Iterable[tuple[Bucket, Tally]], key: Callable[[Bucket], K]) ->
 
 def tallies(entries: Iterable[Entry], slot: int) -> list[tuple[Bucket, Tally]]:
     """Sum entries into slots. An advisor's part goes under its own model."""
-    groups: dict[tuple[str, int, str, Kind, str, Origin], list[Entry]] = {}
+    groups: dict[tuple[str, int, str, Kind, str, Origin], list[Entry]] = defaultdict(list)
     for entry in entries:
         request = entry.request
         key = (
             request.thread,
-            request.at // slot * slot,
+            request.at - request.at % slot,
             request.session,
             request.kind,
             request.usage.model,
             request.origin,
         )
-        groups.setdefault(key, []).append(entry)
+        groups[key].append(entry)
     rows: list[tuple[Bucket, Tally]] = []
     for key, group in groups.items():
         bucket = Bucket(*key)

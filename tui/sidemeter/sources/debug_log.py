@@ -36,7 +36,7 @@ class _Memory(Struct):
     unclaimed: list[tuple[int, Usage]] = []
 
 
-def parse_debug_log(path: str, modified: int, data: bytes, memory: bytes) -> Parsed:
+def parse_debug_log(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
     state = msgpack.decode(memory, type=_Memory) if memory else _Memory()
     name = os.path.basename(path).removesuffix(".txt")
     session = name if _SESSION.fullmatch(name) else ""

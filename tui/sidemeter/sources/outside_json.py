@@ -14,11 +14,13 @@ UNREADABLE = (ValueError, RecursionError)
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
-def decode_json(data: bytes, shape: type[T]) -> T:
+def decode_json(data: bytes | memoryview, shape: type[T]) -> T:
     """Claude Code cuts text in the middle of an emoji, and strict JSON refuses the half that is left."""
     try:
         return msgspec.json.decode(data, type=shape)
     except msgspec.DecodeError:
         if not _SURROGATE.search(data):
             raise
-    return msgspec.json.decode(json.dumps(json.loads(data), ensure_ascii=False).encode(errors="replace"), type=shape)
+    return msgspec.json.decode(
+        json.dumps(json.loads(bytes(data)), ensure_ascii=False).encode(errors="replace"), type=shape
+    )

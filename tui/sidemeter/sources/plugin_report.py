@@ -71,7 +71,7 @@ class Report(Struct):
     faults: dict[str, str] = {}
 
 
-def parse_report(path: str, modified: int, data: bytes, memory: bytes) -> Parsed:
+def parse_report(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
     plausible = plausible_times()
     try:
         report = decode_json(data, Report)
@@ -104,12 +104,14 @@ def parse_report(path: str, modified: int, data: bytes, memory: bytes) -> Parsed
     return Parsed(events, msgpack.encode({agent.id: agent.since for agent in report.agents}))
 
 
-def plugin_statuses(places: Places) -> list[Event]:
+def plugin_statuses(places: Places) -> list[PluginStatus]:
     """These are not stored, so each new process reads them again."""
     events = []
     for path in places.plugin_reports.glob("*.json"):
         with suppress(OSError):
-            events += parse_report(str(path), int(path.stat().st_mtime * 1000), path.read_bytes(), b"").events
+            events += parse_report(
+                str(path), int(path.stat().st_mtime * 1000), memoryview(path.read_bytes()), b""
+            ).events
     return [event for event in events if isinstance(event, PluginStatus)]
 
 

@@ -1,13 +1,15 @@
 """Rates from genai-prices, overridden by any that the user named.
 
-The library takes 30 MB and a third of a second to load, so it runs in a short-lived process.
+The library takes 20 MB and a sixth of a second to load, so it runs in a short-lived process.
 """
 
+import gc
 import os
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime
-from importlib.util import find_spec
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 from msgspec import json
@@ -19,10 +21,13 @@ from sidemeter.processes import last_words, own_module
 from sidemeter.sources.values import model_name
 from sidemeter.units import millis
 
+Library = Callable[[Collection[str]], dict[str, list[Rates]]]
+
 
 class GenaiPrices:
     def __init__(self, named: Mapping[str, Price]) -> None:
         self._named = {model_name(model): [named_rates(price)] for model, price in named.items()}
+        self._library: Library | None = None
 
     @property
     def edition(self) -> str:
@@ -30,17 +35,28 @@ class GenaiPrices:
         installed = os.stat(library.origin).st_mtime_ns if library and library.origin else 0
         return json.encode([installed, self._named], order="sorted").decode()
 
+    def prepare(self) -> None:
+        self._library = self._library or _start_library()
+
     def look_up(self, models: Collection[str]) -> dict[str, list[Rates]]:
-        return _ask_library(models) | self._named
+        library, self._library = self._library or _start_library(), None
+        return library(models) | self._named
 
 
-def _ask_library(models: Collection[str]) -> dict[str, list[Rates]]:
-    import subprocess
+def _start_library() -> Library:
+    """It loads in the background, and answers one question."""
+    from subprocess import PIPE, Popen
 
-    answer = subprocess.run(own_module(__name__), input=json.encode(list(models)), capture_output=True, check=False)
-    if answer.returncode:
-        raise SidemeterError(f"cannot read the price list: {last_words(answer.stderr)}")
-    return json.decode(answer.stdout, type=dict[str, list[Rates]])
+    process = Popen(own_module(__name__), stdin=PIPE, stdout=PIPE, stderr=PIPE)
+
+    def ask(models: Collection[str]) -> dict[str, list[Rates]]:
+        # A whole line, since a worker forked meanwhile keeps the pipe from closing.
+        answer, errors = process.communicate(json.encode(list(models)) + b"\n")
+        if process.returncode:
+            raise SidemeterError(f"cannot read the price list: {last_words(errors)}")
+        return json.decode(answer, type=dict[str, list[Rates]])
+
+    return ask
 
 
 def listed_rates(models: Collection[str]) -> dict[str, list[Rates]]:
@@ -89,5 +105,16 @@ def _at_tier(rate: Any, above: int) -> int:
     return picos_a_token(float(reached[-1] if reached else getattr(rate, "base", rate) or 0))
 
 
+def _load_library() -> None:
+    """Without running the package's own module, which takes a third of the time to bring in a downloader."""
+    if package := find_spec("genai_prices"):
+        sys.modules[package.name] = module_from_spec(package)
+    import_module("genai_prices.data")
+
+
 if __name__ == "__main__":
-    sys.stdout.buffer.write(json.encode(listed_rates(json.decode(sys.stdin.buffer.read()))))
+    gc.disable()  # with the abrupt exit, this saves a sixth of the time
+    _load_library()
+    sys.stdout.buffer.write(json.encode(listed_rates(json.decode(sys.stdin.buffer.readline()))))
+    sys.stdout.flush()
+    os._exit(0)

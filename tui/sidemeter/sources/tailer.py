@@ -22,7 +22,7 @@ class Parsed(NamedTuple):
 
 class Format(NamedTuple):
     source: Source
-    parse: Callable[[str, int, bytes, bytes], Parsed]
+    parse: Callable[[str, int, memoryview, bytes], Parsed]
     """Takes the path, its modification time, whole lines, and the memory that it returned for the lines before."""
     rewritten: bool = False
     """The file is one document that is replaced, not a log that grows."""
@@ -37,14 +37,14 @@ def stamp_of(status: os.stat_result) -> str:
 def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
     """Batches of events, each ending with the position after it. A line still being written waits."""
     path = position.path
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:
         status = os.fstat(file.fileno())
         stamp, modified = stamp_of(status), status.st_mtime_ns // 10**6
         if form.rewritten:
             parsed = form.parse(
                 path,
                 modified,
-                file.read(min(status.st_size, _LARGEST_DOCUMENT)).removeprefix(codecs.BOM_UTF8),
+                _without_mark(memoryview(file.read(min(status.st_size, _LARGEST_DOCUMENT)))),
                 position.memory,
             )
             yield [*parsed.events, Heard(form.source, modified), Position(path, stamp, memory=parsed.memory)]
@@ -55,7 +55,7 @@ def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
         offset, memory, skipped = position.offset, position.memory, position.skipped
         while True:
             lines, end, too_long = _whole_lines(file, offset, status.st_size, form)
-            parsed = form.parse(path, modified, lines.removeprefix(codecs.BOM_UTF8), memory)
+            parsed = form.parse(path, modified, _without_mark(lines), memory)
             finished = end == offset or end >= status.st_size
             offset, memory, skipped = end, parsed.memory, skipped + parsed.skipped + too_long
             position = Position(path, stamp if finished else "", offset, _checksum(file, offset), memory, skipped)
@@ -64,24 +64,26 @@ def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
                 return
 
 
-def _whole_lines(file: BinaryIO, offset: int, size: int, form: Format) -> tuple[bytes, int, bool]:
+def _without_mark(text: memoryview) -> memoryview:
+    return text[len(codecs.BOM_UTF8) :] if bytes(text[:3]) == codecs.BOM_UTF8 else text
+
+
+def _whole_lines(file: BinaryIO, offset: int, size: int, form: Format) -> tuple[memoryview, int, bool]:
     """About a chunk of complete lines, the offset after them, and whether a line past the limit was dropped."""
     file.seek(offset)
     lines = file.read(max(0, min(CHUNK, size - offset)))
-    if lines.endswith(b"\n"):
-        return lines, offset + len(lines), False
-    if len(lines) < CHUNK and form.is_whole and form.is_whole(lines[lines.rfind(b"\n") + 1 :]):
-        return lines, offset + len(lines), False
-    if cut := lines.rfind(b"\n") + 1:
-        return lines[:cut], offset + cut, False
-    while piece := file.readline(CHUNK):  # find the end of a long line before deciding to hold it
-        if piece.endswith(b"\n"):
-            end = file.tell()
-            if end - offset > LONGEST_LINE:
-                return b"", end, True
+    cut = lines.rfind(b"\n") + 1
+    if cut < len(lines) < CHUNK and form.is_whole and form.is_whole(lines[cut:]):
+        cut = len(lines)
+    if cut or len(lines) < CHUNK:
+        return memoryview(lines)[:cut], offset + cut, False
+    while piece := file.read(CHUNK):  # find the end of a long line before deciding to hold it
+        if cut := piece.find(b"\n") + 1:
+            end = file.tell() - len(piece) + cut
+            too_long = end - offset > LONGEST_LINE
             file.seek(offset)
-            return file.read(end - offset), end, False
-    return b"", offset, False
+            return memoryview(b"" if too_long else file.read(end - offset)), end, too_long
+    return memoryview(b""), offset, False
 
 
 def _checksum(file: BinaryIO, offset: int) -> int:

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from math import floor
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
@@ -27,10 +29,11 @@ from sidemeter.sources.transcript_lines import (
     Line,
     Message,
     ToolResult,
-    TurnOrigin,
     WireUsage,
+    content_of,
     decode_lines,
 )
+from sidemeter.sources.transcript_turns import classify, last_state
 from sidemeter.sources.values import clean, clean_word, model_name, plausible_times
 from sidemeter.units import FOREVER, HOUR, nanos
 
@@ -44,15 +47,11 @@ _NOTIFICATION = re.compile(
     re.DOTALL,
 )
 _VERDICTS: dict[str, State] = {"completed": "finished", "failed": "failed", "killed": "stopped", "stopped": "stopped"}
-_ORIGINS: dict[str, Origin] = {
-    "task-notification": "notification",
-    "task_notification": "notification",
-    "scheduled": "scheduled",
-    "peer": "peer",
-    "teammate": "teammate",
-}
-_LOCAL_COMMAND = ("<command-", "<local-command-", "/compact")
 _NO_DIAGNOSIS = ("", "unavailable")
+
+
+_Reply = tuple[int, Line, Message, WireUsage, int, int, Origin, After]
+"""Output tokens, the line and its parts, when it was written and asked for, and what led to it."""
 
 
 class _Memory(Struct):
@@ -70,6 +69,9 @@ class _Memory(Struct):
     total: SessionTotal | None = None
 
 
+_recall = msgpack.Decoder(_Memory).decode
+
+
 class _Meta(Struct, rename="camel"):
     description: str | None = None
     name: str | None = None
@@ -78,14 +80,14 @@ class _Meta(Struct, rename="camel"):
     finished: bool = False
 
 
-def parse_transcript(path: str, modified: int, data: bytes, memory: bytes) -> Parsed:
+def parse_transcript(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
     lines, unreadable = decode_lines(data)
-    reading = _Reading(path, msgpack.decode(memory, type=_Memory) if memory else _Memory(claim=modified))
+    reading = _Reading(path, _recall(memory) if memory else _Memory(claim=modified))
     reading.read(lines, modified)
     return Parsed(reading.finish(), msgpack.encode(reading.memory), unreadable + reading.skipped)
 
 
-def parse_meta(path: str, modified: int, data: bytes, memory: bytes) -> Parsed:
+def parse_meta(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
     try:
         meta = decode_json(data, _Meta)
     except UNREADABLE:
@@ -109,93 +111,76 @@ def _identify(path: str) -> tuple[str, str]:
 
 
 class _Reading:
+    """This is the import's inner loop, so most lines cost no call, and what can wait is done once, in `finish`."""
+
     def __init__(self, path: str, memory: _Memory) -> None:
         self.thread, self.session = _identify(path.removesuffix(".jsonl"))
         self.is_main = self.thread == self.session
         self.memory = memory
         self.skipped = 0
         self.events: list[Event] = []
-        self.requests: dict[str, tuple[Line, Message, WireUsage, int, int, Origin, After]] = {}
-        self.state: State | None = None
-        self.state_at = 0
+        self.replies: dict[str, _Reply] = {}
+        self.signs: list[tuple[Line, int]] = []
+        """The lines from the last reply on, which alone decide what the thread is doing."""
 
     def read(self, lines: list[Line], modified: int) -> None:
-        memory, plausible = self.memory, plausible_times()
+        memory, replies, signs, plausible = self.memory, self.replies, self.signs, plausible_times()
+        earliest, latest = plausible.start, plausible.stop
         for line in lines:
             if line.timestamp is None:
                 self._untimed(line, modified)
                 continue
-            at = round(line.timestamp.timestamp() * 1000) if line.timestamp.year > 1970 else 0
-            if at not in plausible:
+            at = floor(line.timestamp.timestamp() * 1000.0 + 0.5)
+            if not earliest <= at < latest:
                 self.skipped += 1
                 continue
-            message = line.message
-            if type(message) is Message:
-                if memory.total and at > memory.total.at:
-                    # The session was resumed, so that total covers nothing from here on.
-                    self.events.append(replace(memory.total, until=at))
-                    memory.total, memory.next_after = None, memory.next_after or "resume"
-                if line.type == "assistant":
-                    self._reply(line, message, at)
-                elif line.type == "user":
-                    self._input(line, message, at)
-            else:
-                self._notice(line, at)
             if at > memory.last_at:
                 memory.last_at = at
             if not memory.project and line.cwd:
-                memory.project = clean(line.cwd, 400)
-                self.session = self.session or clean(line.session_id or "")
-                self.events.append(Label(self.thread, self.session, project=memory.project, at=at))
+                self._name_project(line, line.cwd, at)
+            message = line.message
+            if type(message) is not Message:
+                self._notice(line, at)
+                continue
+            if memory.total and at > memory.total.at:
+                # The session was resumed, so that total covers nothing from here on.
+                self.events.append(replace(memory.total, until=at))
+                memory.total, memory.next_after = None, memory.next_after or "resume"
+            if line.type == "user":
+                memory.asked_at, result = at, line.tool_use_result
+                if result is None or (type(result) is ToolResult and result.agent_id):
+                    self._input(line, message, at)
+            elif line.type == "assistant" and message.model != "<synthetic>":
+                key, usage = message.id or line.request_id or line.uuid, message.usage
+                if key and key != memory.message:
+                    memory.message, memory.after, memory.next_after = key, memory.next_after, ""
+                    memory.tools.clear()
+                    signs.clear()
+                # One reply is written as several lines. Only the one with final usage is worth building.
+                if key and usage and (key not in replies or (usage.output_tokens or 0) >= replies[key][0]):
+                    output = usage.output_tokens or 0
+                    replies[key] = output, line, message, usage, at, memory.asked_at, memory.origin, memory.after
+            signs.append((line, at))
 
     def finish(self) -> list[Event]:
-        if self.state == "tool" and self.memory.tools:
-            tool = next(iter(self.memory.tools.values()))
-            self.events.append(Activity(self.thread, self.state_at, "tool", clean_word(tool)))
-        elif self.state:
-            self.events.append(Activity(self.thread, self.state_at, self.state))
-        return [*(self._request(key, *rest) for key, rest in self.requests.items()), *self.events]
+        if last := last_state(self.signs, self.memory.tools, self.is_main):
+            state, at = last
+            tool = next(iter(self.memory.tools.values()), "") if state == "tool" else ""
+            self.events.append(Activity(self.thread, at, state, clean_word(tool)))
+        return [*self._requests(), *self.events]
 
-    def _reply(self, line: Line, message: Message, at: int) -> None:
-        memory, key = self.memory, message.id or line.request_id or line.uuid
-        if key and key != memory.message and message.model != "<synthetic>":
-            memory.message, memory.after, memory.next_after = key, memory.next_after, ""
-            memory.tools.clear()
-        if type(message.content) is list:
-            for block in message.content:
-                if block.type == "tool_use":
-                    memory.tools[block.id] = block.name
-        ended = message.stop_reason not in (None, "tool_use", "pause_turn")
-        self.state = "tool" if memory.tools else self._at_rest() if ended else "working"
-        self.state_at = at
-        if key and message.usage and message.model != "<synthetic>":
-            # One reply is written as several lines. Only the one with final usage is worth building.
-            known = self.requests.get(key)
-            if known is None or (message.usage.output_tokens or 0) >= (known[2].output_tokens or 0):
-                self.requests[key] = (line, message, message.usage, at, memory.asked_at, memory.origin, memory.after)
+    def _name_project(self, line: Line, folder: str, at: int) -> None:
+        self.memory.project = clean(folder, 400)
+        self.session = self.session or clean(line.session_id or "")
+        self.events.append(Label(self.thread, self.session, project=self.memory.project, at=at))
 
     def _input(self, line: Line, message: Message, at: int) -> None:
-        memory, content = self.memory, message.content
-        memory.asked_at = at
-        if isinstance(content, list) and content and content[0].type == "tool_result":
-            for block in content:
-                memory.tools.pop(block.tool_use_id, None)
-            self.state, self.state_at = "tool" if memory.tools else "working", at
-            result = line.tool_use_result
-            if type(result) is ToolResult and result.status == "completed" and isinstance(result.agent_id, str):
-                self.events.append(Activity(clean(result.agent_id), at, "finished", verdict=True))
-            return
-        opening = _opening(message)
-        kind = line.turn_origin or (line.origin.kind if isinstance(line.origin, TurnOrigin) else line.origin)
-        if opening.startswith("[Request interrupted"):
-            memory.tools.clear()
-            self.state, self.state_at = "waiting" if self.is_main else "stopped", at
-        elif kind or not (line.is_meta or line.is_compact_summary or opening.startswith(_LOCAL_COMMAND)):
-            memory.origin = "teammate" if opening.startswith("<teammate-message") else _ORIGINS.get(kind or "", "")
-            self.state, self.state_at = "working", at
-
-    def _at_rest(self) -> State:
-        return "waiting" if self.is_main else "finished"
+        result = line.tool_use_result
+        if type(result) is ToolResult and result.status == "completed" and isinstance(result.agent_id, str):
+            self.events.append(Activity(clean(result.agent_id), at, "finished", verdict=True))
+        what, origin = classify(line, content_of(message))
+        if what == "prompt":
+            self.memory.origin = origin
 
     def _notice(self, line: Line, at: int) -> None:
         if line.attachment:
@@ -208,7 +193,7 @@ class _Reading:
                 Compaction(self.thread, at, *((sizes.pre_tokens, sizes.post_tokens) if sizes else (0, 0)))
             )
         elif line.subtype == "turn_duration":
-            self.state, self.state_at = self._at_rest(), at
+            self.signs.append((line, at))
         elif line.operation == "enqueue" and isinstance(line.content, str):
             notification = _NOTIFICATION.match(line.content)
             if notification and (state := _VERDICTS.get(notification[2])):
@@ -227,79 +212,63 @@ class _Reading:
             if at in plausible_times():
                 memory.total = SessionTotal(self.session, at, nanos(line.total_cost), line.start_time, FOREVER)
                 self.events.append(memory.total)
-                self.state, self.state_at = "ended", at
+                self.signs.append((line, at))
         elif line.type == "assistant":
             self.skipped += 1
 
-    def _request(
-        self,
-        key: str,
-        line: Line,
-        message: Message,
-        wire: WireUsage,
-        at: int,
-        asked_at: int,
-        origin: Origin,
-        after: After,
-    ) -> Request:
-        session = clean_word(line.session_id) if line.session_id else self.session
-        claim = self.memory.claim
-        if line.first_session_id and line.first_session_id != line.session_id:
-            claim += _PERHAPS_COPIED
-        if line.request_session_id and line.request_session_id != line.session_id:
-            claim += _COPIED
-        thread = session
-        if not self.is_main or line.is_sidechain:
-            claim += _IN_A_SUBAGENT
-            thread = self.thread if not self.is_main else clean_word(line.agent_id or session + UNATTRIBUTED)
-        model, fast = model_name(message.model or ""), wire.speed == "fast"
-        passes = [part for part in wire.iterations if part.type == "message"] if wire.iterations else ()
-        reason = message.diagnostics and message.diagnostics.cache_miss_reason
-        return Request(
-            "transcript",
-            key,
-            line.request_id or "",
-            session,
-            thread,
-            at,
-            "main" if thread == session else "agent",
-            _usage(wire, model, fast),
-            at - asked_at if 0 < at - asked_at < HOUR else 0,
-            clean_word(line.version) if line.version else "",
-            clean_word(str(line.effort)) if line.effort else "",
-            claim,
-            origin,
-            after,
-            clean_word(reason.type) if reason and reason.type not in _NO_DIAGNOSIS else "",
-            None,
-            _usage(passes[-1], model, fast) if len(passes) > 1 else None,
-            _advisors(wire.iterations) if wire.iterations else (),
-        )
+    def _requests(self) -> Iterator[Request]:
+        in_subagent, first_claim = not self.is_main, self.memory.claim
+        for key, (_, line, message, wire, at, asked_at, origin, after) in self.replies.items():
+            named, claim = line.session_id, first_claim
+            thread = session = clean_word(named) if named and named != self.session else self.session
+            if line.first_session_id and line.first_session_id != named:
+                claim += _PERHAPS_COPIED
+            if line.request_session_id and line.request_session_id != named:
+                claim += _COPIED
+            if in_subagent or line.is_sidechain:
+                claim += _IN_A_SUBAGENT
+                thread = self.thread if in_subagent else clean_word(line.agent_id or session + UNATTRIBUTED)
+            reason = message.diagnostics and message.diagnostics.cache_miss_reason
+            request = Request(
+                "transcript",
+                key,
+                line.request_id or "",
+                session,
+                thread,
+                at,
+                "main" if thread == session else "agent",
+                _usage(wire, model_name(message.model or ""), wire.speed == "fast"),
+                at - asked_at if 0 < at - asked_at < HOUR else 0,
+                clean_word(line.version) if line.version else "",
+                clean_word(str(line.effort)) if line.effort else "",
+                claim,
+                origin,
+                after,
+                clean_word(reason.type) if reason and reason.type not in _NO_DIAGNOSIS else "",
+            )
+            yield _with_iterations(request, wire.iterations) if wire.iterations else request
 
 
-def _opening(message: Message) -> str:
-    """Enough of a prompt to tell Claude Code's own notices from a person's words."""
-    if isinstance(message.content, str):
-        return message.content
-    return bytes(message.content[0].text)[1:40].decode(errors="replace") if message.content else ""
-
-
-def _advisors(iterations: list[WireUsage]) -> tuple[Usage, ...]:
-    return tuple(
-        _usage(part, model_name(part.model or ""), False) for part in iterations if part.type == "advisor_message"
+def _with_iterations(request: Request, iterations: list[WireUsage]) -> Request:
+    passes = [part for part in iterations if part.type == "message"]
+    advisors = [part for part in iterations if part.type == "advisor_message"]
+    return replace(
+        request,
+        last_pass=_usage(passes[-1], request.usage.model, request.usage.fast) if len(passes) > 1 else None,
+        advisors=tuple([_usage(part, model_name(part.model or ""), False) for part in advisors]),
     )
 
 
 def _usage(wire: WireUsage, model: str, fast: bool) -> Usage:
     write = wire.cache_creation_input_tokens or 0
-    write_1h = wire.cache_creation.ephemeral_1h_input_tokens if wire.cache_creation else 0
+    write_1h = (wire.cache_creation.ephemeral_1h_input_tokens or 0) if wire.cache_creation else 0
     return Usage(
         model,
         wire.input_tokens or 0,
         wire.output_tokens or 0,
         wire.cache_read_input_tokens or 0,
         write,
-        min(write, write_1h) if write_1h else 0,
+        write_1h if write_1h < write else write,
         fast,
         (wire.server_tool_use.web_search_requests or 0) if wire.server_tool_use else 0,
     )

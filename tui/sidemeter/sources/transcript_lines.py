@@ -52,7 +52,8 @@ class Diagnostics(Struct, gc=False):
 class Message(Struct, gc=False):
     id: str | None = None
     model: str | None = None
-    content: str | list[Block] | None = None
+    content: Raw = _ABSENT
+    """Few lines need it. See `content_of`."""
     stop_reason: str | None = None
     usage: WireUsage | None = None
     diagnostics: Diagnostics | None = None
@@ -63,7 +64,7 @@ class InstructionFile(Struct):
     content: str = ""
 
 
-class Attachment(Struct, rename="camel"):
+class Attachment(Struct, rename="camel", gc=False):
     type: str = ""
     files: Raw = _ABSENT
     content: Raw = _ABSENT
@@ -89,7 +90,7 @@ class ToolResult(Struct, rename="camel", gc=False):
 class Line(Struct, rename="camel", gc=False):
     type: str = ""
     subtype: str | None = None
-    timestamp: datetime | None = None
+    timestamp: Annotated[datetime, Meta(tz=True)] | None = None
     uuid: str | None = None
     session_id: str | None = None
     first_session_id: str | None = field(default=None, name="session_id")
@@ -120,14 +121,23 @@ class Line(Struct, rename="camel", gc=False):
 
 
 _decoder = msgspec.json.Decoder(Line)
+_decode_content = msgspec.json.Decoder(str | list[Block]).decode
 
 
-def decode_lines(data: bytes) -> tuple[list[Line], int]:
+def content_of(message: Message) -> str | list[Block]:
+    try:
+        content: str | list[Block] = _decode_content(message.content)
+    except UNREADABLE:
+        return ""
+    return content
+
+
+def decode_lines(data: memoryview) -> tuple[list[Line], int]:
     """The readable lines, and how many were not."""
     try:
         return _decoder.decode_lines(data), 0
     except UNREADABLE:
-        lines = [_decode_alone(line) for line in data.split(b"\n") if line.strip()]
+        lines = [_decode_alone(line) for line in bytes(data).split(b"\n") if line.strip()]
         return [line for line in lines if line], lines.count(None)
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
 from watchfiles import awatch
 
@@ -19,20 +19,24 @@ _POLL_MS = 1000
 
 class Watcher:
     def __init__(
-        self, catalogue: Catalogue, bus: Bus, position_of: Callable[[str], Position], report: Callable[[str], None]
+        self,
+        catalogue: Catalogue,
+        bus: Bus,
+        positions_of: Callable[[Iterable[str]], Mapping[str, Position]],
+        report: Callable[[str], None],
     ) -> None:
         """`report` is told of a file that cannot be read, or of having to poll."""
-        self.catalogue, self._bus, self._position_of, self._report = catalogue, bus, position_of, report
+        self.catalogue, self._bus, self._positions_of, self._report = catalogue, bus, positions_of, report
         self._reading = asyncio.Lock()
         self._polling = False
         self._unreadable: dict[str, str] = {}
 
-    async def read(self, files: Iterable[File]) -> None:
+    async def read(self, files: Sequence[File]) -> None:
         """Small files share a commit; a large one goes a chunk at a time."""
         async with self._reading:
-            pending = []
+            pending, positions = [], self._positions_of(file.path for file in files)
             for file in files:
-                position = self._position_of(file.path)
+                position = positions[file.path]
                 # Part of a plugin's report is never stored, so another process's reading of it is not enough.
                 if position.stamp == file.stamp and file.form is not PLUGIN_REPORT:
                     continue

@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 import msgspec
+from lz4.block import LZ4BlockError
 
 from sidemeter.errors import StoreError
 from sidemeter.ledger.tally import Bucket, Tally
@@ -25,7 +26,8 @@ _SUMS = f"""(
     PRIMARY KEY ({", ".join(Bucket._fields)})
 ) WITHOUT ROWID"""
 
-# Each `body` is a struct: MessagePack for requests, JSON elsewhere. The other columns repeat only what is searched for.
+# Each `body` is a struct: MessagePack for requests, under LZ4 in a run, and JSON elsewhere. The other columns repeat
+# only what is searched for.
 _SCHEMA = f"""
 CREATE TABLE runs (id INTEGER PRIMARY KEY, thread TEXT, first_at INTEGER, last_at INTEGER, unpaired INTEGER, body BLOB);
 CREATE INDEX runs_by_thread ON runs (thread, last_at);
@@ -91,9 +93,13 @@ class Database:
         self.sql.close()
 
     def expect_bulk(self) -> None:
-        """Trade memory for fewer rewrites of the indexes."""
+        """Hold a large transaction in memory, and leave `checkpoint` to a process that can wait for the disk."""
         self.sql.execute("PRAGMA cache_size = -49152")
-        self.sql.execute("PRAGMA wal_autocheckpoint = 16000")
+        self.sql.execute("PRAGMA wal_autocheckpoint = 64000")
+
+    def checkpoint(self) -> None:
+        with self.explained():
+            self.sql.execute("PRAGMA wal_checkpoint")
 
     def insert(self, into: str, rows: Sequence[Sequence[object]], ending: str = "") -> None:
         """Many rows to a statement. `executemany` gives up the interpreter after each, and waits to get it back."""
@@ -103,6 +109,9 @@ class Database:
                 values = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * size)
                 self.sql.execute(f"INSERT {into} VALUES {values} {ending}", [*chain(*rows[done : done + size])])
                 done += size
+
+    def keep_note(self, topic: str, key: str, body: object) -> None:
+        self.sql.execute("REPLACE INTO notes VALUES (?, ?, ?)", (topic, key, msgspec.json.encode(body)))
 
     def delete(self, table: str, **among: Collection[object]) -> None:
         """The rows in which each named column has one of its values."""
@@ -116,7 +125,7 @@ class Database:
             yield
         except OSError as error:
             raise StoreError(f"cannot use the store {self.path}: {error.strerror}") from error
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, LZ4BlockError) as error:
             raise StoreError(f"cannot use the store {self.path}: {_EXPLANATIONS[sqlite3.SQLITE_CORRUPT]}") from error
         except sqlite3.Error as error:
             reason = _EXPLANATIONS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, str(error))

@@ -1,6 +1,6 @@
 """Every question asked of the store; those about single requests are under `requests`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, TypeVar
 
 from msgspec import json
@@ -60,7 +60,7 @@ class Reader:
     def sums(self, since: int, until: int, by_thread: bool) -> Sums:
         """Exact for any period: whole slots come from their sums, and ragged ends from the requests.
 
-        Rows keep either their thread or their slot, which is all that a report groups by.
+        Rows keep either their thread or their day, which is all that a report groups by.
         """
         first, last = -(-since // SLOT) * SLOT, until // SLOT * SLOT
         if by_thread:
@@ -68,7 +68,7 @@ class Reader:
                 WHERE thread != ? AND slot >= ? AND slot < ? GROUP BY thread, session, kind, model, origin"""
             rows = _as_sums(self._run(query, (EVERYONE, first, until)))
         else:
-            rows = self.slots("totals", EVERYONE, first, until)
+            rows = list(self._by_day(first, until))
         surplus = self._part_of_slot(until, last + SLOT) if last < until < FOREVER else []
         return [*rows, *self._part_of_slot(since, first), *((bucket, negated(tally)) for bucket, tally in surplus)]
 
@@ -124,9 +124,10 @@ class Reader:
         query = f"SELECT DISTINCT session FROM session_totals WHERE session {AMONG}"
         return [session for (session,) in self._run(query, (as_list(sessions),))]
 
-    def position(self, path: str) -> Position:
-        found = self._decoded(Position, "SELECT body FROM positions WHERE path = ?", path)
-        return found[0] if found else Position(path)
+    def positions(self, paths: Iterable[str]) -> dict[str, Position]:
+        found = {path: Position(path) for path in paths}
+        stored = self._decoded(Position, f"SELECT body FROM positions WHERE path {AMONG}", as_list(found))
+        return found | {position.path: position for position in stored}
 
     def stamps(self, paths: Iterable[str]) -> dict[str, str]:
         return dict(self._run(f"SELECT path, stamp FROM positions WHERE path {AMONG}", (as_list(paths),)))
@@ -151,6 +152,12 @@ class Reader:
     def newest_alerts(self, since: int, count: int) -> list[Alert]:
         query = "SELECT body FROM (SELECT * FROM alerts ORDER BY rowid DESC LIMIT ?) WHERE at >= ?"
         return self._decoded(Alert, query, count, since)
+
+    def _by_day(self, since: int, until: int) -> Iterator[tuple[Bucket, Tally]]:
+        query = "SELECT min(slot) FROM totals WHERE thread = ? AND slot >= ? AND slot < ?"
+        while (slot := self._run(query, (EVERYONE, since, until)).fetchone()[0]) is not None:
+            since = min(until, max(slot + SLOT, day_of(slot).stop))
+            yield from ((bucket._replace(slot=slot), tally) for bucket, tally in self.lifetime(EVERYONE, slot, since))
 
     def _part_of_slot(self, since: int, end: int) -> Sums:
         """From a moment to the end of its slot. Unitemised cost goes by when its total was last seen."""

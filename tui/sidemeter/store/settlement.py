@@ -1,39 +1,23 @@
-"""One transaction's changes to the requests, and to every sum that depends on them."""
+"""One transaction's changes to the requests and their threads."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from msgspec import Struct, json
+from msgspec import json
 
 from sidemeter.events import UNATTRIBUTED, UNITEMISED, Request
-from sidemeter.ledger import unitemised
 from sidemeter.ledger.cache import judge
 from sidemeter.ledger.prices import Prices
-from sidemeter.ledger.requests import TWIN_WINDOW, Entry, reconcile
-from sidemeter.ledger.tally import PULSE, SLOT, Bucket, Tally, grouped, negated, tallies, total
+from sidemeter.ledger.requests import TWIN_WINDOW, Entry, in_order, reconcile
 from sidemeter.ledger.threads import Thread
-from sidemeter.store.database import EVERYONE
-from sidemeter.store.reader import Reader, Sums, Table
-from sidemeter.store.requests import Runs, Unpaired, back_to_work, in_order
-from sidemeter.units import FOREVER, HOUR
-
-PULSES_KEPT = 2 * HOUR
-
-News = Literal["none", "spend", "miss"]
-"""The most urgent thing that a write changed."""
-
-_OR_ADD = "ON CONFLICT DO UPDATE SET " + ", ".join(f"{name} = {name} + excluded.{name}" for name in Tally._fields)
-_IS_EMPTY = " AND ".join([*(f"{name} = ?" for name in Bucket._fields), *(f"{name} = 0" for name in Tally._fields)])
-
-
-class Change(Struct):
-    """To one thread's requests, ticks or sums."""
-
-    since: int = FOREVER
-    totals: Sums = []
-    pulses: Sums = []
+from sidemeter.store.booking import Booking, Change, News
+from sidemeter.store.reader import Reader
+from sidemeter.store.requests import back_to_work
+from sidemeter.store.runs import LOCAL_WITHOUT_ID, REPORTED, REPORTED_WITHOUT_ID, Rewrite, Runs
+from sidemeter.units import DAY, FOREVER
 
 
 class Written(NamedTuple):
@@ -47,13 +31,14 @@ class Written(NamedTuple):
 
 class Settlement:
     def __init__(self, reader: Reader, prices: Prices, now: int) -> None:
-        self._reader, self._prices, self._now = reader, prices, now
+        self._reader, self._prices = reader, prices
         self._database, self._requests = reader.database, reader.requests
         self._threads: dict[str, Thread] = {}
-        self._changes: defaultdict[str, Change] = defaultdict(Change)
-        self._news: News = "none"
-        self.sessions: set[str] = set()
-        """Those whose unitemised part may have changed."""
+        self.booking = Booking(reader, now)
+
+    @cached_property
+    def _telemetry_since(self) -> int:
+        return self._reader.note(int, "telemetry since") or FOREVER
 
     def thread(self, key: str) -> Thread:
         """The thread, to be changed in place and saved by `finish`."""
@@ -68,7 +53,10 @@ class Settlement:
             self._threads |= {key: stored.get(key) or Thread(key) for key in missing}
 
     def add(self, sightings: Sequence[Request]) -> None:
-        related = self._related(sightings)
+        local = [sighting for sighting in sightings if sighting.source != "otlp"]
+        reported = [sighting for sighting in sightings if sighting.source == "otlp"]
+        self._reach_back(reported)
+        related = self._related(local, reported)
         self._replace(related, reconcile([*(seen for entry in related for seen in entry.seen), *sightings]))
 
     def reprice(self, thread: str) -> None:
@@ -76,26 +64,34 @@ class Settlement:
         self._replace(stored, stored)
 
     def finish(self) -> Written:
-        balanced = {""}
-        while unbalanced := self.sessions - balanced:
-            balanced |= unbalanced
-            for session in self._reader.sessions_with_totals(unbalanced):
-                self._balance(session)
+        changed = self.booking.finish()
+        self.load([session + UNITEMISED for session in changed])
+        for session, at in changed.items():
+            self.thread(session + UNITEMISED).session = session
+            self.thread(session + UNITEMISED).cover(at, at)
         if not self._threads:
             return Written()
         revision = self._reader.revision() + 1
         rows = [(t.key, t.session, t.first_at, t.last_at, revision, json.encode(t)) for t in self._threads.values()]
         self._database.insert("OR REPLACE INTO threads", rows)
-        return Written(revision, dict(self._changes), self._news)
+        return Written(revision, dict(self.booking.changes), self.booking.news)
 
-    def note_change(self, thread: str, at: int) -> None:
-        self._changes[thread].since = min(at, self._changes[thread].since)
+    def _reach_back(self, reported: Sequence[Request]) -> None:
+        """Request ids serve only to join telemetry, so history from well before any is spared their links."""
+        since = min([sighting.at for sighting in reported], default=FOREVER) // DAY * DAY - DAY
+        if reported and since < self._telemetry_since:
+            rewrite = Rewrite(self._database, since)
+            for run in self._requests.runs_ending(since, self._telemetry_since):
+                rewrite.link(*run)
+            rewrite.finish()
+            self._database.keep_note("telemetry since", "", since)
+            self._telemetry_since = since
 
-    def _related(self, sightings: Sequence[Request]) -> set[Entry]:
+    def _related(self, local: Sequence[Request], reported: Sequence[Request]) -> set[Entry]:
         """Every stored entry that these sightings could repeat, join or part."""
-        local = [sighting for sighting in sightings if sighting.source != "otlp"]
-        reported = [sighting for sighting in sightings if sighting.source == "otlp"]
-        ids = {sighting.key for sighting in sightings} | {sighting.request_id for sighting in local} - {""}
+        ids = {sighting.key for sighting in (*local, *reported)}
+        if (since := self._telemetry_since) < FOREVER:
+            ids.update([each.request_id for each in local if each.at >= since and each.request_id])
         related = set(self._requests.named(ids))
         if further := {seen.request_id for entry in related for seen in entry.seen} - ids - {""}:
             related.update(self._requests.named(further))
@@ -103,12 +99,12 @@ class Settlement:
 
     def _possible_twins(self, local: Sequence[Request], reported: Sequence[Request]) -> Iterator[Entry]:
         """Where either side has no request id, only time narrows the search."""
-        for group, partner in ((local, Unpaired.REPORTED_WITHOUT_ID), (reported, Unpaired.LOCAL_WITHOUT_ID)):
+        for group, partner in ((local, REPORTED_WITHOUT_ID), (reported, LOCAL_WITHOUT_ID)):
             if group and self._requests.any_unpaired(partner):
                 for since, until in _windows(group):
                     yield from self._requests.unpaired(partner, since, until)
         for since, until in _windows([sighting for sighting in local if not sighting.request_id]):
-            yield from self._requests.unpaired(Unpaired.REPORTED, since, until)
+            yield from self._requests.unpaired(REPORTED, since, until)
         for since, until in _windows([sighting for sighting in reported if not sighting.request_id]):
             for key in self._reader.threads_active(since, until):
                 yield from self._requests.of(key, since, until)
@@ -118,17 +114,12 @@ class Settlement:
         leaving, arriving = _by_thread(old), _by_thread(new)
         keys = sorted(leaving.keys() | arriving.keys())
         self.load(keys)
-        tails = {key: self._rejudged(self._threads[key], leaving[key], arriving[key]) for key in keys}
-        removed: list[Entry] = []
-        added: list[Entry] = []
-        for key, (runs, entries) in tails.items():
-            gone, come = _difference([*chain(*runs.values())], entries)
-            for entry in (*gone[:1], *come[:1]):
-                self.note_change(key, entry.request.at)
-            removed += gone
-            added += come
-        self._requests.replace(tails)
-        self._book_entries(removed, added)
+        rewrite = Rewrite(self._database, self._telemetry_since)
+        for key in keys:
+            runs, entries = self._rejudged(self._threads[key], leaving[key], arriving[key])
+            rewrite.replace_tail(runs, entries)
+            self.booking.exchange(key, *_difference([*chain(*runs.values())], entries))
+        rewrite.finish()
 
     def _rejudged(self, thread: Thread, leaving: list[Entry], arriving: list[Entry]) -> tuple[Runs, list[Entry]]:
         """The thread's tail as it is stored, and as it should be."""
@@ -149,59 +140,10 @@ class Settlement:
         if entries := judge(earlier, sorted(arriving, key=in_order), self._prices):
             thread.cover(entries[0].request.at, entries[-1].request.at)
             thread.join(entries[-1].request.session, entries[-1].request.at)
-            reported = [entry.request.at for entry in entries if entry.is_reported]
-            thread.last_reported = max([thread.last_reported, *reported[-1:]])
+            if entries[-1].request.at >= self._telemetry_since:
+                reported = next((entry.request.at for entry in reversed(entries) if entry.is_reported), 0)
+                thread.last_reported = max(thread.last_reported, reported)
         return runs, kept + entries
-
-    def _book_entries(self, old: Sequence[Entry], new: Sequence[Entry]) -> None:
-        """Recent requests are summed finely, for the graphs, and those sums are summed again for the totals."""
-        horizon = (self._now - PULSES_KEPT) // PULSE * PULSE
-
-        def changes(slot: int, recent: bool) -> Sums:
-            added, removed = ([e for e in entries if (e.request.at >= horizon) == recent] for entries in (new, old))
-            return [*tallies(added, slot), *((bucket, negated(tally)) for bucket, tally in tallies(removed, slot))]
-
-        pulses = changes(PULSE, recent=True)
-        totals = changes(SLOT, recent=False) + [(b._replace(slot=b.slot // SLOT * SLOT), t) for b, t in pulses]
-        self._book("pulses", pulses)
-        self._book("totals", totals)
-        self.sessions.update(bucket.session for bucket, _ in totals)
-
-    def _book(self, table: Table, changes: Sums) -> None:
-        if not changes:
-            return
-        for row in changes:
-            getattr(self._changes[row[0].thread], table).append(row)
-        everyone = grouped(changes, lambda b: Bucket(EVERYONE, b.slot, "", b.kind, b.model, b.origin))
-        if (change := total(everyone.values())).misses > 0:
-            self._news = "miss"
-        elif (change.cost or change.requests) and self._news == "none":
-            self._news = "spend"
-        changes = [*changes, *everyone.items()]
-        self._database.insert(f"INTO {table}", [bucket + tally for bucket, tally in changes], _OR_ADD)
-        if shrunk := [bucket for bucket, tally in changes if tally.requests <= 0]:
-            self._database.sql.executemany(f"DELETE FROM {table} WHERE {_IS_EMPTY}", shrunk)
-
-    def _balance(self, session: str) -> None:
-        """Book whatever makes the session's sum agree with Claude Code's own total."""
-        family = self._reader.session_totals(session)
-        self.sessions.update(each.session for each in family)
-        wanted = before = 0
-        for own in unitemised.counts([each for each in family if each.session == session]):
-            spent, itemised = own.cost, self._reader.itemised(session, own.until)
-            if relatives := [each for each in family if each.started == own.started and each.session != session]:
-                spent -= unitemised.inherited(own, relatives, self._requests.first_at(session) or own.at + 1)
-            wanted, before = wanted + unitemised.shortfall(spent, itemised - before), itemised
-
-        key = session + UNITEMISED
-        booked = [(bucket.slot, tally.cost) for bucket, tally in self._reader.slots("totals", key)]
-        if changes := unitemised.adjustments(booked, wanted, own.at // SLOT * SLOT):
-            self._book(
-                "totals",
-                [(Bucket(key, slot, session, "unitemised", "", ""), Tally(cost=cost)) for slot, cost in changes],
-            )
-            self.thread(key).session = session
-            self.thread(key).cover(own.at, own.at)
 
 
 def _windows(sightings: Iterable[Request]) -> list[tuple[int, int]]:

@@ -1,17 +1,20 @@
 """Events into the store, a batch to a transaction."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 from msgspec import json
 
 from sidemeter.events import (
     Activity,
     Breakdown,
+    Compaction,
     Event,
     Heard,
     Label,
     Limit,
+    Loaded,
     Mark,
     Position,
     Request,
@@ -22,12 +25,14 @@ from sidemeter.events import (
 from sidemeter.ledger.prices import Prices, Rates
 from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.unitemised import fullest
+from sidemeter.store.booking import PULSES_KEPT
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
-from sidemeter.store.settlement import PULSES_KEPT, Settlement, Written
+from sidemeter.store.settlement import Settlement, Written
 from sidemeter.units import DAY, SECOND, Clock
 
-_ABOUT_A_THREAD = Label | Activity | Mark
+E = TypeVar("E")
+
 _HEARD_WITHIN = 5 * SECOND
 _NO_PRICES = Prices({})
 
@@ -37,8 +42,23 @@ class PriceList(Protocol):
     def edition(self) -> str:
         """Differs whenever a look-up could answer differently."""
 
+    def prepare(self) -> None:
+        """A look-up is coming."""
+
     def look_up(self, models: Collection[str]) -> Mapping[str, Sequence[Rates]]:
         """An answer for each of `models`, and for any others that come free."""
+
+
+class _Batch:
+    """Events by their type, each type in its order."""
+
+    def __init__(self, events: Sequence[Event]) -> None:
+        self._by_type: defaultdict[type, list[Any]] = defaultdict(list)
+        for event in events:
+            self._by_type[type(event)].append(event)
+
+    def of(self, kind: type[E]) -> list[E]:
+        return self._by_type[kind]
 
 
 class Writer:
@@ -48,31 +68,51 @@ class Writer:
         self._prices: Prices | None = None
         database.sql.execute("PRAGMA cache_size = -4096")  # the links are hit at random
 
+    def reopened(self) -> "Writer":
+        return Writer(Database(self.database.path), self._price_list, self._clock)
+
     def write(self, events: Sequence[Event]) -> Written:
-        requests = [event for event in events if type(event) is Request]
-        others = [event for event in events if type(event) is not Request]
-        models = {request.usage.model for request in requests}
-        models.update([usage.model for request in requests for usage in request.advisors])
+        batch = _Batch(events)
+        requests = batch.of(Request)
+        models, reported = set(), False
+        for request in requests:
+            models.add(request.usage.model)
+            if request.advisors:
+                models.update([usage.model for usage in request.advisors])
+            if request.source == "otlp":
+                reported = True
         prices = self.prices_for(models) if requests else _NO_PRICES
-        reported = "otlp" in {request.source for request in requests}
         # Files can be read again after a power cut. Telemetry cannot, so it is flushed before it is acknowledged.
         with self.database.transaction(write=True, flush=reported):
             settlement = Settlement(self._reader, prices, self._clock())
-            settlement.load(event.thread for event in others if isinstance(event, _ABOUT_A_THREAD))
+            marks: list[Mark] = [*batch.of(Tick), *batch.of(Compaction), *batch.of(Loaded), *batch.of(Stop)]
+            about_threads: list[Label | Activity | Mark] = [*batch.of(Label), *batch.of(Activity), *marks]
+            settlement.load([event.thread for event in about_threads])
             if requests:
                 settlement.add(requests)
-            for event in others:
-                self._apply(event, settlement)
-            self._keep_marks([event for event in others if isinstance(event, Mark)])
-            self._keep_positions([event for event in others if type(event) is Position])
-            self._keep_hearings([*others, Heard("otlp", self._clock())] if reported else others)
+            _update_threads(batch, settlement)
+            for total in batch.of(SessionTotal):
+                self._keep_total(total)
+                settlement.booking.sessions.add(total.session)
+            for breakdown in batch.of(Breakdown):
+                self.database.keep_note("breakdown", breakdown.thread, breakdown)
+            self._keep_limits(batch.of(Limit))
+            self._keep_marks(marks)
+            self._keep_positions(batch.of(Position))
+            self._keep_hearings(batch.of(Heard) + [Heard("otlp", self._clock())] * reported)
             return settlement.finish()
+
+    def prepare_prices(self) -> None:
+        """Start on the price list in the background, if it will be needed."""
+        with self.database.explained():
+            if not self._prices_are_current():
+                self._price_list.prepare()
 
     def prices_for(self, models: Collection[str] = ()) -> Prices:
         """Rates are kept in the store, so that the price list is loaded only for a new model or a new edition."""
         if self._prices is None:
             with self.database.transaction():
-                current = self._reader.note(str, "price edition") == self._price_list.edition
+                current = self._prices_are_current()
                 stored, used = self._reader.prices(), set() if current else self._reader.models()
             self._prices = stored if current else self._adopt_edition(stored, used | set(models))
         if unknown := {model for model in models if model and model not in self._prices.by_model}:
@@ -99,39 +139,27 @@ class Writer:
             self._sql.execute("DELETE FROM pulses WHERE slot < ?", (now - PULSES_KEPT,))
             self._sql.execute("DELETE FROM alerts WHERE held_until < ?", (now - 30 * DAY,))
 
+    def _prices_are_current(self) -> bool:
+        return self._reader.note(str, "price edition") == self._price_list.edition
+
     def _adopt_edition(self, stored: Prices, models: set[str]) -> Prices:
         prices = Prices(self._price_list.look_up(models - {""}))
         changed = [model for model in models if prices.by_model.get(model) != stored.by_model.get(model)]
         with self.database.transaction(write=True):
             self._sql.execute("DELETE FROM notes WHERE topic = 'price'")
             self._note_prices(prices.by_model)
-            self._note("price edition", "", self._price_list.edition)
+            self.database.keep_note("price edition", "", self._price_list.edition)
             settlement = Settlement(self._reader, prices, self._clock())
             for thread in self._reader.threads_using(changed):
                 settlement.reprice(thread)
             settlement.finish()
         return prices
 
-    def _apply(self, event: Event, settlement: Settlement) -> None:
-        match event:
-            case Label():
-                settlement.thread(event.thread).label(event)
-            case Activity():
-                settlement.thread(event.thread).observe(event)
-            case Tick():
-                settlement.thread(event.thread).cover(event.at, event.at)
-                settlement.note_change(event.thread, event.at)
-            case Stop():
-                settlement.thread(event.thread).stop = event
-            case SessionTotal():
-                self._keep_total(event)
-                settlement.sessions.add(event.session)
-            case Breakdown():
-                self._note("breakdown", event.thread, event)
-            case Limit():
-                known = self._reader.note(Limit, "limit", event.window)
-                if known is None or _freshness(event) > _freshness(known):
-                    self._note("limit", event.window, event)
+    def _keep_limits(self, limits: Sequence[Limit]) -> None:
+        for limit in limits:
+            known = self._reader.note(Limit, "limit", limit.window)
+            if known is None or _freshness(limit) > _freshness(known):
+                self.database.keep_note("limit", limit.window, limit)
 
     def _keep_marks(self, marks: Sequence[Mark]) -> None:
         rows = [(type(mark).__name__, mark.thread, mark.at, json.encode(mark)) for mark in marks]
@@ -141,11 +169,10 @@ class Writer:
         last = {position.path: position for position in positions}.values()
         self.database.insert("OR REPLACE INTO positions", [(p.path, p.stamp, p.skipped, json.encode(p)) for p in last])
 
-    def _keep_hearings(self, events: Sequence[Event]) -> None:
-        hearings = sorted((event.at, event.source) for event in events if type(event) is Heard)
-        for source, at in {source: at for at, source in hearings}.items():
+    def _keep_hearings(self, hearings: Sequence[Heard]) -> None:
+        for source, at in dict(sorted([(heard.source, heard.at) for heard in hearings])).items():
             if at > (self._reader.note(int, "heard", source) or 0) + _HEARD_WITHIN:
-                self._note("heard", source, at)
+                self.database.keep_note("heard", source, at)
 
     def _keep_total(self, total: SessionTotal) -> None:
         """Every total written at an exit stays, since a fork may start from it. Of live ones, the fullest."""
@@ -156,10 +183,19 @@ class Writer:
 
     def _note_prices(self, by_model: Mapping[str, Sequence[Rates]]) -> None:
         for model, rates in by_model.items():
-            self._note("price", model, rates)
+            self.database.keep_note("price", model, rates)
 
-    def _note(self, topic: str, key: str, body: object) -> None:
-        self._sql.execute("REPLACE INTO notes VALUES (?, ?, ?)", (topic, key, json.encode(body)))
+
+def _update_threads(batch: _Batch, settlement: Settlement) -> None:
+    for label in batch.of(Label):
+        settlement.thread(label.thread).label(label)
+    for activity in batch.of(Activity):
+        settlement.thread(activity.thread).observe(activity)
+    for tick in batch.of(Tick):
+        settlement.thread(tick.thread).cover(tick.at, tick.at)
+        settlement.booking.note_change(tick.thread, tick.at)
+    for stop in batch.of(Stop):
+        settlement.thread(stop.thread).stop = stop
 
 
 def _freshness(limit: Limit) -> tuple[int, int]:

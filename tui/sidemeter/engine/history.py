@@ -1,0 +1,53 @@
+"""Loads a monitor's history in a process of its own, so that it costs the screen neither memory nor time."""
+
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from sidemeter.config import load_config
+from sidemeter.engine.catch_up import Progress, catch_up
+from sidemeter.errors import SidemeterError
+from sidemeter.places import Places
+from sidemeter.processes import last_words, own_module
+from sidemeter.sources.files import Catalogue, File
+
+
+async def load_apart(places: Places, before: int, progress: Progress) -> None:
+    """Store the files last changed before a time."""
+    from asyncio import create_subprocess_exec
+    from asyncio.subprocess import DEVNULL, PIPE
+
+    arguments = [*own_module(__name__), *map(str, (*places, before))]
+    process = await create_subprocess_exec(*arguments, stdin=DEVNULL, stdout=PIPE, stderr=PIPE)
+    assert process.stdout and process.stderr
+    try:
+        async for line in process.stdout:
+            progress(float(line))
+        reason = last_words(await process.stderr.read())
+        if await process.wait():
+            raise SidemeterError(f"history: {reason}")
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()  # its work so far is committed, and the next start carries on from there
+        await process.wait()
+
+
+def _load(claude: str, data: str, config: str, before: str) -> None:
+    def progress(share: float) -> None:
+        print(share, flush=True)
+        time.sleep(0.03)  # with the workers held back: SQLite's lock is not fair, and live events must get their turn
+
+    places = Places(Path(claude), Path(data), Path(config))
+
+    def old() -> list[File]:
+        return [file for file in Catalogue(places).scan() if file.modified < int(before)]
+
+    catch_up(places, load_config(places.config_file), old, progress)[0].database.close()
+
+
+if __name__ == "__main__":
+    try:
+        _load(*sys.argv[1:])
+    except SidemeterError as error:
+        sys.exit(str(error))
