@@ -21,7 +21,7 @@ from sidemeter.store.writer import Writer
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future
 
-_SMALLEST_JOB = 16 * 2**20
+_SMALLEST_JOB = 48 * 2**20
 _LARGEST_JOB = 320 * 2**20
 _WORKERS = min(4, os.cpu_count() or 1)
 

@@ -90,7 +90,7 @@ class Monitor:
                 self.refresh()
             self._guard(snapshot)
             # Under a flood, drawing keeps to a small share of the time.
-            await asyncio.sleep(min(0.5, max(_LEAST_BETWEEN_FRAMES_S, 4 * took)))
+            await asyncio.sleep(min(0.5, max(_LEAST_BETWEEN_FRAMES_S, 20 * took)))
 
     async def _next_frame(self) -> None:
         """On the second, so that timers tick evenly; or sooner, for news."""

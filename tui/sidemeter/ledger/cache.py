@@ -93,25 +93,31 @@ class _Walk:
     def judge(self, entry: Entry) -> Entry:
         request = entry.request
         context = request.last_pass or request.usage
-        rates = self.prices.rates(context, request.at)
-        cost = rates.cost(request.usage) if rates else 0
-        basis: Basis = "estimated" if rates else "unpriced"
-        advisor_costs: tuple[int, ...] = ()
-        if request.advisors:
-            advisor_rates = [self.prices.rates(usage, request.at) for usage in request.advisors]
-            advisor_costs = tuple(r.cost(u) if r else 0 for r, u in zip(advisor_rates, request.advisors, strict=True))
-            cost += sum(advisor_costs)
-            basis = basis if all(advisor_rates) else "unpriced"
+        basis: Basis
         if request.reported_cost is not None:
             cost, basis = request.reported_cost, "reported"
-            advisor_costs = advisor_costs if sum(advisor_costs) <= cost else (0,) * len(advisor_costs)
-
-        lifetime, fell, miss = self._use_cache(request, context, rates)
-        entry = Entry(request, entry.sightings, cost, basis, lifetime, fell, miss, advisor_costs)
+        elif rates := self.prices.rates(context, request.at):
+            cost, basis = rates.cost(request.usage), "estimated"
+        else:
+            cost, basis = 0, "unpriced"
+        lifetime, fell, miss = self._use_cache(request, context)
+        entry = Entry(request, entry.sightings, cost, basis, lifetime, fell, miss)
+        if request.advisors:
+            entry = self._with_advisors(entry)
         self.remember(entry)
         return entry
 
-    def _use_cache(self, request: Request, context: Usage, rates: Rates | None) -> tuple[int, bool, Miss | None]:
+    def _with_advisors(self, entry: Entry) -> Entry:
+        """A reported cost has them in it already."""
+        advisors = entry.request.advisors
+        rates = [self.prices.rates(usage, entry.request.at) for usage in advisors]
+        costs = tuple(each.cost(usage) if each else 0 for each, usage in zip(rates, advisors, strict=True))
+        if entry.basis == "reported":
+            return replace(entry, advisor_costs=costs if sum(costs) <= entry.cost else (0,) * len(costs))
+        basis = entry.basis if all(rates) else "unpriced"
+        return replace(entry, cost=entry.cost + sum(costs), basis=basis, advisor_costs=costs)
+
+    def _use_cache(self, request: Request, context: Usage) -> tuple[int, bool, Miss | None]:
         previous, prompt = self.previous, context.input + context.read + context.write
         if request.kind == "summary":
             # It forks the conversation as it stood when it started, and a reply may have overtaken it.
@@ -131,10 +137,10 @@ class _Walk:
         if previous and not self.compacted and request.after != "compaction":
             before = previous.last_pass or previous.usage
             if before.read + before.write - context.read >= _LEAST_LOST or not context.read:
-                miss = self._miss(previous, request, rates, fell)
+                miss = self._miss(previous, request, fell)
         return lifetime or SHORT_LIFETIME, fell, miss
 
-    def _miss(self, previous: Request, request: Request, rates: Rates | None, fell: bool) -> Miss | None:
+    def _miss(self, previous: Request, request: Request, fell: bool) -> Miss | None:
         before, context = previous.context, request.context
         expected = before.read + before.write
         never_cached = not (expected or context.read or context.write) and before.input >= _SMALLEST_CACHEABLE
@@ -146,6 +152,7 @@ class _Walk:
             return None
         gap = max(0, request.started - self.last_used)
         cause = "gateway" if never_cached else self._cause(previous, request, gap, fell)
+        rates = self.prices.rates(context, request.at)
         return Miss(lost, _extra_cost(lost, context, rates) if rates else 0, cause, gap)
 
     def _cause(self, previous: Request, request: Request, gap: int, fell: bool) -> str:

@@ -2,19 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 
-from msgspec import msgpack
-
 from sidemeter.ledger.cache import WORK
 from sidemeter.ledger.requests import Entry, in_order
 from sidemeter.ledger.tally import SLOT
 from sidemeter.store.database import Database
-from sidemeter.store.runs import LAST_RUN, RUN_BITS, Runs, ascending, checksums, decode_run, unpaired
+from sidemeter.store.runs import (
+    LAST_RUN,
+    RUN_BITS,
+    Runs,
+    ascending,
+    checksums,
+    decode_backward,
+    decode_entry,
+    decode_run,
+    unpaired,
+)
 from sidemeter.units import FOREVER
 
 _IN_ORDER = "ORDER BY last_at, id"
 _OVERLAPS = f"last_at >= ?1 AND last_at < ?2 + {SLOT} AND first_at < ?2"
-
-_decode_entry = msgpack.Decoder(Entry).decode
 
 
 class Requests:
@@ -49,7 +55,7 @@ class Requests:
     def newest(self, thread: str, before: int = FOREVER) -> Iterator[Entry]:
         """Newest first, from the runs that end before a time. Read only as far as the caller iterates."""
         query = "SELECT body FROM runs WHERE thread = ? AND last_at < ? ORDER BY last_at DESC, id DESC"
-        return (entry for (body,) in self._run(query, (thread, before)) for entry in reversed(decode_run(body)))
+        return (entry for (body,) in self._run(query, (thread, before)) for entry in decode_backward(body))
 
     def first_at(self, thread: str) -> int | None:
         row = self._run(f"SELECT first_at FROM runs WHERE thread = ? {_IN_ORDER} LIMIT 1", (thread,)).fetchone()
@@ -64,7 +70,7 @@ class Requests:
     def misses(self, since: int = 0, until: int = FOREVER, most: int = -1) -> list[Entry]:
         """The newest so many, oldest first."""
         query = "SELECT body FROM misses WHERE at >= ? AND at < ? ORDER BY at DESC LIMIT ?"
-        return sorted((_decode_entry(body) for (body,) in self._run(query, (since, until, most))), key=in_order)
+        return sorted((decode_entry(body) for (body,) in self._run(query, (since, until, most))), key=in_order)
 
     def tail(self, thread: str, since: int) -> Runs:
         """The runs that reach a time or later."""

@@ -13,7 +13,7 @@ from itertools import count
 from zlib import crc32
 
 from lz4.block import compress, decompress
-from msgspec import msgpack
+from msgspec import Raw, msgpack
 
 from sidemeter.ledger.requests import Entry, time_of
 from sidemeter.ledger.tally import SLOT
@@ -32,6 +32,8 @@ LOCAL_WITHOUT_ID = 4
 
 _LONGEST_RUN = 128
 _pack = msgpack.Encoder().encode
+decode_entry = msgpack.Decoder(Entry).decode
+_split = msgpack.Decoder(list[Raw]).decode
 _unpack = msgpack.Decoder(list[Entry]).decode
 
 
@@ -87,6 +89,11 @@ class Rewrite:
 
 def decode_run(body: bytes) -> list[Entry]:
     return _unpack(decompress(body))
+
+
+def decode_backward(body: bytes) -> Iterator[Entry]:
+    """For a caller that may want only the last few."""
+    return map(decode_entry, reversed(_split(decompress(body))))
 
 
 def checksums(ids: Iterable[str]) -> Iterator[int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -119,6 +120,7 @@ def _request(found: _Attributes, at: int, record: Record) -> Request:
     )
 
 
+@lru_cache(maxsize=256)
 def _kind(query_source: str, from_agent: bool) -> Kind:
     if query_source == "agent_summary":
         return "summary"

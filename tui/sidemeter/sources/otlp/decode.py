@@ -135,15 +135,17 @@ def _protobuf_records(request: ExportLogsServiceRequest, wanted: frozenset[str])
         service, version = resource.get("service.name", ""), resource.get("service.version", "")
         for scope in logs.scope_logs:
             for record in scope.log_records:
-                attributes = {}
-                for attribute in record.attributes:
-                    if (key := attribute.key) in wanted:
-                        value = attribute.value
-                        if (found := value.string_value or value.int_value or _zero_or_double(value)) is not None:
-                            attributes[key] = found
+                attributes = {
+                    key: found
+                    for attribute in record.attributes[:]  # a slice is made in one call; iterating makes one for each
+                    if (key := attribute.key) in wanted
+                    and (found := (value := attribute.value).string_value or value.int_value or _rest(value))
+                    is not None
+                }
                 attributes.setdefault("event.name", record.event_name)
                 yield Record(service, version, record.time_unix_nano or record.observed_time_unix_nano, attributes)
 
 
-def _zero_or_double(value: AnyValue) -> float | None:
+def _rest(value: AnyValue) -> float | None:
+    """A double, or a zero that was really sent."""
     return value.double_value or (0 if value.WhichOneof("value") in ("int_value", "double_value") else None)
