@@ -33,6 +33,7 @@ CREATE TABLE runs (id INTEGER PRIMARY KEY, thread TEXT, first_at INTEGER, last_a
 CREATE INDEX runs_by_thread ON runs (thread, last_at);
 CREATE INDEX runs_unpaired ON runs (unpaired, last_at) WHERE unpaired > 0;
 CREATE TABLE links (link INTEGER PRIMARY KEY);
+CREATE TABLE new_links (link INTEGER PRIMARY KEY);
 CREATE TABLE misses (at INTEGER, run INTEGER, body BLOB);
 CREATE INDEX misses_by_time ON misses (at);
 CREATE TABLE totals {_SUMS};

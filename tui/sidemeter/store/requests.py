@@ -8,6 +8,7 @@ from sidemeter.ledger.tally import SLOT
 from sidemeter.store.database import Database
 from sidemeter.store.runs import (
     LAST_RUN,
+    LINK_TABLES,
     RUN_BITS,
     Runs,
     ascending,
@@ -19,6 +20,11 @@ from sidemeter.store.runs import (
 )
 from sidemeter.units import FOREVER
 
+_LINKED_RUNS = " UNION ALL ".join(
+    f"""SELECT link & {LAST_RUN} FROM json_each(?1) CROSS JOIN {table}
+    ON link BETWEEN value << {RUN_BITS} AND (value << {RUN_BITS}) + {LAST_RUN} WHERE EXISTS (SELECT 1 FROM {table})"""
+    for table in LINK_TABLES
+)
 _IN_ORDER = "ORDER BY last_at, id"
 _OVERLAPS = f"last_at >= ?1 AND last_at < ?2 + {SLOT} AND first_at < ?2"
 
@@ -33,9 +39,7 @@ class Requests:
 
     def named(self, ids: set[str]) -> list[Entry]:
         """Those whose key or request id is one of `ids`."""
-        query = f"""SELECT body FROM runs WHERE id IN (SELECT link & {LAST_RUN} FROM json_each(?)
-            CROSS JOIN links ON link BETWEEN value << {RUN_BITS} AND (value << {RUN_BITS}) + {LAST_RUN})"""
-        found = self._entries(query, ascending(checksums(ids)))
+        found = self._entries(f"SELECT body FROM runs WHERE id IN ({_LINKED_RUNS})", ascending(checksums(ids)))
         return [entry for entry in found if entry.request.key in ids or entry.request.request_id in ids]
 
     def any_unpaired(self, how: int) -> bool:

@@ -8,7 +8,7 @@ same checksum is dropped once its run is read.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import count
 from zlib import crc32
 
@@ -22,6 +22,7 @@ from sidemeter.store.database import Database, as_list
 Runs = dict[int, list[Entry]]
 """By id, oldest first."""
 
+LINK_TABLES = ("links", "new_links")
 RUN_BITS = 31
 LAST_RUN = 2**RUN_BITS - 1
 
@@ -31,6 +32,7 @@ REPORTED_WITHOUT_ID = 2
 LOCAL_WITHOUT_ID = 4
 
 _LONGEST_RUN = 128
+_GATHERED = range(64, 16_000)
 _pack = msgpack.Encoder().encode
 decode_entry = msgpack.Decoder(Entry).decode
 _split = msgpack.Decoder(list[Raw]).decode
@@ -74,11 +76,21 @@ class Rewrite:
         database, old_links = self._database, self._old_links
         database.delete("runs", id=self._old_runs)
         database.delete("misses", at=self._old_misses, run=self._old_runs)
-        database.delete("links", link=old_links and old_links.difference(self._links))
+        for table in LINK_TABLES if old_links else ():
+            database.delete(table, link=old_links.difference(self._links))
         database.insert("INTO runs", self._runs)
         database.insert("INTO misses", self._misses)
         if links := set(self._links) - old_links if old_links else self._links:
-            database.sql.execute("INSERT OR IGNORE INTO links SELECT value FROM json_each(?)", (ascending(links),))
+            self._add_links(links)
+
+    def _add_links(self, links: Collection[int]) -> None:
+        """Links fall at random, so a flood's batch would rewrite a page for each. They gather apart first."""
+        run = self._database.sql.execute
+        table = "new_links" if len(links) in _GATHERED else "links"
+        run(f"INSERT OR IGNORE INTO {table} SELECT value FROM json_each(?)", (ascending(links),))
+        if table == "new_links" and run("SELECT count(*) FROM new_links").fetchone()[0] >= _GATHERED.stop:
+            run("INSERT OR IGNORE INTO links SELECT link FROM new_links")
+            run("DELETE FROM new_links")
 
     def _links_of(self, key: int, run: list[Entry]) -> list[int]:
         ids = [entry.request.key for entry in run]

@@ -56,14 +56,15 @@ def translate(records: Iterable[Record]) -> Translation:
     rejected, reason, plausible = 0, "", plausible_times()
     parents: set[Label] = set()
     for record in records:
-        name = str(record.attributes["event.name"])
+        attributes = record.attributes
+        name = str(attributes["event.name"])
         # The service can be renamed with OTEL_SERVICE_NAME; no other program has these two attributes together.
-        ours = record.service.startswith("claude-code") or {"query_source", "cost_usd"} <= record.attributes.keys()
+        ours = ("query_source" in attributes and "cost_usd" in attributes) or record.service.startswith("claude-code")
         name = name.removeprefix("claude_code.") if ours or name.startswith("claude_code.") else ""
         if name not in ("api_request", "subagent_completed"):
             continue
         try:
-            found = msgspec.convert(record.attributes, _Attributes, strict=False)
+            found = msgspec.convert(attributes, _Attributes, strict=False)
             at = _time(record, found)
             if at not in plausible:
                 raise ValueError("its time is missing or absurd")

@@ -6,9 +6,8 @@ from typing import Any
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from msgspec import Struct
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 
+from sidemeter.sources.otlp.lean_schema import LogsRequest
 from sidemeter.sources.outside_json import UNREADABLE, decode_json
 
 JSON = "application/json"
@@ -83,7 +82,7 @@ def decode_logs(body: bytes, content_type: str, wanted: frozenset[str]) -> Itera
     try:
         if content_type == JSON:
             return _json_records(decode_json(body or b"{}", _Request), wanted)
-        return _protobuf_records(ExportLogsServiceRequest.FromString(body), wanted)
+        return _protobuf_records(LogsRequest.FromString(body), wanted)
     except (*UNREADABLE, DecodeError) as error:
         raise BadRequest(f"not an OTLP logs request: {error}") from error
 
@@ -129,23 +128,25 @@ def _json_attributes(attributes: list[_Attribute] | None, wanted: frozenset[str]
     return found
 
 
-def _protobuf_records(request: ExportLogsServiceRequest, wanted: frozenset[str]) -> Iterator[Record]:
+def _protobuf_records(request: Any, wanted: frozenset[str]) -> Iterator[Record]:
     for logs in request.resource_logs:
-        resource = {attribute.key: attribute.value.string_value for attribute in logs.resource.attributes}
-        service, version = resource.get("service.name", ""), resource.get("service.version", "")
+        resource = _protobuf_attributes(logs.resource, _RESOURCE_KEYS)
+        service, version = str(resource.get("service.name", "")), str(resource.get("service.version", ""))
         for scope in logs.scope_logs:
             for record in scope.log_records:
-                attributes = {
-                    key: found
-                    for attribute in record.attributes[:]  # a slice is made in one call; iterating makes one for each
-                    if (key := attribute.key) in wanted
-                    and (found := (value := attribute.value).string_value or value.int_value or _rest(value))
-                    is not None
-                }
-                attributes.setdefault("event.name", record.event_name)
+                attributes = _protobuf_attributes(record, wanted)
+                if "event.name" not in attributes:
+                    attributes["event.name"] = record.event_name
                 yield Record(service, version, record.time_unix_nano or record.observed_time_unix_nano, attributes)
 
 
-def _rest(value: AnyValue) -> float | None:
-    """A double, or a zero that was really sent."""
-    return value.double_value or (0 if value.WhichOneof("value") in ("int_value", "double_value") else None)
+def _protobuf_attributes(owner: Any, wanted: frozenset[str]) -> dict[str, Any]:
+    found, look_up = {}, owner.attributes.get
+    for key in wanted:
+        if (value := look_up(key)) is None:
+            continue
+        if given := value.string_value or value.int_value or value.double_value:
+            found[key] = given
+        elif value.WhichOneof("value") in ("int_value", "double_value"):
+            found[key] = 0
+    return found

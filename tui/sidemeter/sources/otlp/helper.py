@@ -5,6 +5,7 @@ The helper gives a flood a second core, keeps the keyboard quick, and hands the 
 
 import asyncio
 import gc
+import os
 import subprocess
 import sys
 import threading
@@ -81,7 +82,16 @@ class BodyReader:
 
 def _start_helper() -> "subprocess.Popen[bytes]":
     pipe = subprocess.PIPE
-    return subprocess.Popen(own_module(__name__), stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, pipesize=2**20)
+    # Left alone, glibc hands each body's memory back and faults it in again, which takes a tenth of the time.
+    keep_memory = {"MALLOC_TOP_PAD_": str(4 * 2**20)}
+    return subprocess.Popen(
+        own_module(__name__),
+        env=keep_memory | dict(os.environ),
+        stdin=pipe,
+        stdout=pipe,
+        stderr=subprocess.DEVNULL,
+        pipesize=2**20,
+    )
 
 
 def _send(pipe: IO[bytes], *messages: bytes) -> None:
