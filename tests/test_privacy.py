@@ -2,6 +2,11 @@
 
 import json
 import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from lz4.block import decompress
 
 from sidemeter.demo.client import iso
 from sidemeter.units import now
@@ -75,5 +80,7 @@ def test_nothing_private_is_written(home):
 
     ours = [path for path in home.folder.rglob("*") if path.is_file() and home.places.claude not in path.parents]
     assert home.places.store in ours
-    for text in (*(path.read_bytes().decode("latin-1") for path in ours), *printed):
+    with closing(sqlite3.connect(home.places.store)) as store:
+        unpacked = [decompress(body) for (body,) in store.execute("SELECT body FROM runs")]
+    for text in (*(each.decode("latin-1") for each in (*map(Path.read_bytes, ours), *unpacked)), *printed):
         assert [word for word in (SECRET, ADDRESS, ACCOUNT) if word in text] == []

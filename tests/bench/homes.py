@@ -5,15 +5,16 @@ import re
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from http.client import HTTPConnection, HTTPException
 
 from sidemeter.config import Receiver
 from sidemeter.control import setup
 from sidemeter.demo.client import otlp_request
 from sidemeter.demo.story import Role, Story
 from sidemeter.units import now
-from tests.home import Home, is_listening
+from tests.home import Home
 
 _IDS = re.compile(r"(?<=req_)\w{6}|(?<=msg_)\w{6}|\b[0-9a-f]{8}(?=-[0-9a-f]{4}-)|(?<=\ba)[0-9a-f]{6}(?=[0-9a-f]{10}\b)")
 
@@ -57,8 +58,8 @@ def real_shapes(folder, copies):
     return {"cost": expected["total"]["cost_usd"] * copies}
 
 
-def cast(agents, sessions=5, begins=-90):
-    """Agents that each make a request every five seconds, and a summary every half minute."""
+def cast(agents, sessions=5, begins=-660):
+    """Agents that each make a request every five seconds, and a summary every half minute, past the graphs' range."""
     return {
         (f"Session {s}", f"project{s}"): [
             Role(f"Busy agent {n}", 40_000 + 1000 * (n % 50), begins + n % 30, 5) for n in range(s, agents, sessions)
@@ -69,19 +70,24 @@ def cast(agents, sessions=5, begins=-90):
 
 @contextmanager
 def busy_fleet(home, agents):
-    """Writes the fleet's files and sends its telemetry four times a second, as the real client does after setup."""
+    """Writes the fleet's files and sends its telemetry as the real client does: four times a second, kept alive."""
     setup.apply(home.places, setup.plan_setup(home.places, Receiver(), {}))
     story, done = Story(home.places, now(), cast(agents)), threading.Event()
     story.advance(now())
 
     def play():
+        connections = {client: HTTPConnection("127.0.0.1", home.http_port) for client in story.clients}
         while not done.wait(0.25):
             story.advance(now())
-            for client in story.clients:
-                if client.telemetry and is_listening(home.http_port):
-                    with suppress(OSError):
-                        home.post(otlp_request(client.telemetry))
+            for client, connection in connections.items():
+                try:
+                    if client.telemetry:
+                        body = json.dumps(otlp_request(client.telemetry))
+                        connection.request("POST", "/v1/logs", body, {"Content-Type": "application/json"})
+                        connection.getresponse().read()
                         client.telemetry.clear()
+                except (OSError, HTTPException):
+                    connection.close()  # nothing is listening yet
 
     player = threading.Thread(target=play)
     player.start()

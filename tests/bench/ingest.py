@@ -94,6 +94,8 @@ def run(bench):
             bench.say(f"{protocol}: requests stored", f"{rate.result():,.0f}/s")
             bench.say(f"{protocol}: key to screen meanwhile, 95th percentile", f"{p95(keys) * 1000:.0f} ms")
             bench.say(f"{protocol}: memory afterwards", mib(screen.process))
+            wait_until(lambda: not screen.process.children())
+            bench.say(f"{protocol}: memory once the helper has ended", mib(screen.process))
         assert home.total()["requests"] == _BATCH * _BATCHES, "requests were lost"
         if bench.otel_tui:
             ports = [

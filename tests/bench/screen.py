@@ -5,7 +5,6 @@ import random
 import shutil
 import time
 from functools import partial
-from itertools import count, islice
 from statistics import median, quantiles
 
 from sidemeter.units import now
@@ -14,7 +13,7 @@ from tests.bench import homes
 from tests.home import SIDEMETER, Home, is_listening, wait_until
 from tests.terminal import Terminal
 
-_WATCHED_S = 20
+_WATCHED_S = 30
 
 
 def p95(samples):
@@ -59,29 +58,33 @@ def first_frames(bench):
 
 
 def latencies(bench, home, screen, company):
-    """Each event adds a dollar to a session whose total no other figure resembles."""
-    session, context = f"probe-{len(company)}", 100_000
-    dollars = count(1000 * len(company))
+    """Each event adds a known sum to a session whose total no other figure resembles."""
+    session, cents = f"probe-{len(company)}", 100_000 * len(company)
 
-    def by_otlp(number, **more):
-        home.post(wire.logs(wire.record(f"probe{number}", **({"session.id": session, "cost_usd": 1.0} | more))))
+    def by_otlp(number, step, write=0):
+        figures = {"session.id": session, "cost_usd": step / 100, "cache_creation_tokens": write}
+        home.post(wire.logs(wire.record(f"probe{number}", **figures)))
 
-    def by_transcript(number):
-        reply = wire.reply(f"probe{number}", tokens=wire.usage(0, 50_000), base=now(), sessionId=session)
-        wire.write(home.places, reply, session=session)
+    def by_transcript(number, step, write=0):
+        tokens = wire.usage(0, step * 500 - write // 4, write=write)  # at Opus 5.5's prices
+        wire.write(home.places, wire.reply(f"probe{number}", 0, tokens, base=now(), sessionId=session), session=session)
 
-    by_otlp(session, cost_usd=float(next(dollars)))
+    by_otlp(0, cents)
     ways = {
-        "telemetry": by_otlp,
-        "transcript": by_transcript,
-        "cache miss": partial(by_otlp, cache_creation_tokens=context),
+        "a cent by telemetry": (by_otlp, 1, 0),
+        "a cent by transcript": (by_transcript, 1, 0),
+        "a dollar by telemetry": (by_otlp, 100, 0),
+        "a miss by telemetry": (by_otlp, 5, 10_000),
+        "a miss by transcript": (by_transcript, 5, 10_000),
     }
-    for name, send in ways.items():
+    for name, (send, step, write) in ways.items():
         samples = []
-        for number in islice(dollars, 20):
+        for _ in range(21):
             time.sleep(random.uniform(0.5, 1.5))
-            samples.append(screen.time_until(f"{number:,}.00", partial(send, number)))
-        bench.say(f"{name} to screen, 95th percentile, {company}", f"{p95(samples):.3f} s")
+            cents += step
+            samples.append(screen.time_until(f"{cents / 100:,.2f}", partial(send, cents, step, write)))
+        # The first write of the cache cannot miss it.
+        bench.say(f"{name} to screen, 95th percentile, {company}", f"{p95(samples[1:]):.3f} s")
 
 
 def run(bench):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from sidemeter.events import UNATTRIBUTED, Request, SessionTotal, Usage
+from sidemeter.store import runs
 from sidemeter.store.database import EVERYONE
 from sidemeter.units import DOLLAR, FOREVER
 from tests.conftest import Books
@@ -64,7 +65,8 @@ def stored(folder, batches):
 
 
 @given(sightings(), st.data())
-def test_order_and_repetition_change_nothing(tmp_path, made, data):
+def test_order_and_repetition_change_nothing(tmp_path, monkeypatch, made, data):
+    monkeypatch.setattr(runs, "_LONGEST_RUN", data.draw(st.sampled_from([1, 2, 128])))
     count, seen = made
     shuffled = data.draw(st.permutations(seen + data.draw(st.lists(st.sampled_from(seen), max_size=4))))
     size = data.draw(st.integers(1, 3))

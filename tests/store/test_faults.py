@@ -150,11 +150,13 @@ def test_a_store_that_cannot_be_used_is_named_and_never_overwritten(home, damage
     assert home.places.store.read_bytes() == before
 
 
-def test_a_damaged_row_is_named(home):
+@pytest.mark.parametrize("table", ["threads", "runs"])
+@pytest.mark.parametrize("body", ["00", "0900000001ff", "ffffffff00"])
+def test_a_damaged_row_is_named(home, table, body):
     write(home.places, reply("a"))
     home.total()
-    alter("UPDATE threads SET body = x'00'")(home.places.store)
-    assert "corrupt" in home.run("report", "--by", "agent").stderr
+    alter(f"UPDATE {table} SET body = x'{body}'")(home.places.store)
+    assert "corrupt" in home.run("context").stderr
 
 
 def test_the_store_is_owner_only_and_in_wal_mode(home):

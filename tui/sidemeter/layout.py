@@ -42,7 +42,10 @@ def plain(line: Line) -> str:
 
 
 def width_of(line: Line) -> int:
-    return sum([_cells(text) for text, _ in line])
+    width = 0
+    for text, _ in line:
+        width += len(text) if text.isascii() else _cells(text)
+    return width
 
 
 def fit(line: Line, width: int, left: bool = True) -> Line:
@@ -118,9 +121,11 @@ class Grid:
     def row(self, cells: Sequence[Line]) -> Line:
         """As far as there are cells."""
         line: Line = []
+        gap: Span = (" " * self.gap, "text")
         for index, width in self.widths.items():
             if index < len(cells):
-                line += [(" " * self.gap, "text"), *fit(cells[index], width, self._columns[index].left)]
+                line.append(gap)
+                line += fit(cells[index], width, self._columns[index].left)
         return line[1:]
 
 
@@ -134,6 +139,7 @@ def columns_chart(values: Sequence[float], top: float, height: int, steps: str =
     """Vertical bars, top line first. Anything above zero shows."""
     most = len(steps) - 1
     levels = [max(1, round(value / top * height * most)) if value > 0 and top > 0 else 0 for value in values]
-    return [
-        "".join([steps[min(most, max(0, level - most * row))] for level in levels]) for row in reversed(range(height))
-    ]
+    # Each line is a window on one ladder of blanks, steps and full cells.
+    ladder = steps[0] * (most * height) + steps + steps[-1] * (most * height)
+    rungs = [min(level, most * height) + most * height for level in levels]
+    return ["".join([ladder[rung - most * row] for rung in rungs]) for row in reversed(range(height))]

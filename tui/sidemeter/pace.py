@@ -16,5 +16,13 @@ class Pace:
         self._tokens, self._counted = min(self._most, self._tokens + (now - self._counted) * self._rate), now
         return max(0.0, (1 - self._tokens) / self._rate)
 
-    def take(self) -> None:
+    def take(self) -> bool:
+        """Whether the turn was due. One taken early still counts, so a stream faster than the rate never earns any."""
+        due = not self.delay()
         self._tokens = max(0.0, self._tokens - 1)
+        return due
+
+
+def until_next_second() -> float:
+    """For all that is done each second. Waking costs more than most of it, so it shares one."""
+    return 1.005 - time.time() % 1

@@ -45,7 +45,7 @@ class Client:
         self._numbers = itertools.count()
         self._tools: dict[str, str] = {}
         self._answers: Json = {}
-        self._reported = ""
+        self._reported, self._reported_at = "", 0
         self.agents: dict[str, Json] = {}
         self.telemetry: list[Json] = []
         self.limits: list[Json] = []
@@ -119,15 +119,18 @@ class Client:
         self.line("", at, type="queue-operation", operation="enqueue", content=notification)
 
     def act_as_plugin(self, at: int) -> None:
+        """Like the real one, it reports once a second, and at once after a stop."""
+        due = at - self._reported_at >= units.SECOND
         for path in self._places.stop_requests.glob(f"{self.session[:8]}-*.json"):
             if path.name not in self._answers:
                 self._answers[path.name] = dict.fromkeys(json.loads(path.read_bytes())["agents"], "")
                 for agent in self._answers[path.name]:
                     self.end(agent, at, "killed")
+                due = True
         usage = {"cost": self.cost / units.DOLLAR, "startedAt": self._started, "limits": self.limits}
         body = {"agents": list(self.agents.values()), "answers": self._answers, "usage": usage}
-        if (text := json.dumps(body)) != self._reported:
-            self._reported = text
+        if due and (text := json.dumps(body)) != self._reported:
+            self._reported, self._reported_at = text, at
             report = body | {"session": self.session, "run": self.session[:8], "at": at, "usage": usage | {"at": at}}
             _replace(self._places.plugin_reports / f"{self.session}.json", report)
 

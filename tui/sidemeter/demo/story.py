@@ -60,7 +60,7 @@ class Story:
         self._due: list[tuple[int, int, Script]] = []
         self.clients: list[Client] = []
         for (title, project), roles in cast.items():
-            client = self._client(title, project, self._at(-540))
+            client = self._client(title, project, self._at(-540) - len(self.clients))  # forks alone share a start
             client.register()
             self.clients.append(client)
             ids = {role.task: f"a{self._random.getrandbits(64):016x}" for role in roles}

@@ -14,6 +14,7 @@ from sidemeter.engine.catch_up import open_writer, unread
 from sidemeter.engine.history import load_apart
 from sidemeter.errors import SidemeterError
 from sidemeter.events import Clients, Event, Position
+from sidemeter.pace import until_next_second
 from sidemeter.places import Places
 from sidemeter.sources.files import Catalogue, File
 from sidemeter.sources.plugin_report import plugin_statuses
@@ -27,7 +28,6 @@ T = TypeVar("T")
 
 _LIVE_FOR = 15 * MINUTE
 _HISTORY_READ_HERE = 8 * 2**20
-_SESSIONS_CHECKED_S = 1
 _FIRST_RESTART_S, _LAST_RESTART_S = 0.5, 10
 
 
@@ -127,7 +127,7 @@ class Collector:
                     self.catalogue.debug_files = self._named_debug_files | found | last_found
                     last_found = found
             await self.bus.publish(events)
-            await asyncio.sleep(_SESSIONS_CHECKED_S)
+            await asyncio.sleep(until_next_second())
 
     async def _follow_files(self) -> None:
         from sidemeter.sources.watcher import Watcher
@@ -137,7 +137,8 @@ class Collector:
             # Today's sessions first, so that the first frame does not wait for a scan of all history.
             recent = await asyncio.to_thread(self.catalogue.scan_recent, self._history_before - DAY)
             await watcher.read([file for file in recent if file.modified >= self._history_before])
-            self._on_stored(list(plugin_statuses(self._places)), Written(news="spend"))
+            self._on_stored(list(plugin_statuses(self._places)), Written())
+            self._on_stored([], Written())
             await watcher.read(await asyncio.to_thread(self._changed_files))
             self.live_files_read.set()
             self.keep_running("history", partial(self._load_history, watcher.read))

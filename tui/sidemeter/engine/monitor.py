@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 
 from sidemeter import units
 from sidemeter.config import Config
@@ -14,11 +13,14 @@ from sidemeter.engine.collector import Collector
 from sidemeter.engine.viewer import RANGES, Viewer
 from sidemeter.events import Clients, Event, Request, Stop
 from sidemeter.ledger.snapshot import Alert, Health, Session, Snapshot
+from sidemeter.pace import Pace, until_next_second
 from sidemeter.places import Places
 from sidemeter.store.settlement import Written
-from sidemeter.units import HOUR, MINUTE, SECOND, Clock
+from sidemeter.units import DOLLAR, HOUR, MINUTE, SECOND, Clock
 
-_LEAST_BETWEEN_FRAMES_S = 0.05
+_REST_A_FRAME, _LONGEST_REST_S = 10, 0.5
+"""However much is going on, frames take about a tenth of the time at most."""
+_SPIKE = DOLLAR // 2
 _LIVE_FOR = 2 * MINUTE
 
 
@@ -36,6 +38,7 @@ class Monitor:
         self._alarm = Alarm(self.collector, config.alerts, clock)
         self._stopper = Stopper(places, self.collector.bus.publish, clock)
         self._changed = asyncio.Event()
+        self._pace = Pace(a_second=2, burst=30)
         self._guarding: set[str] = set()
 
     def start(self) -> None:
@@ -67,36 +70,44 @@ class Monitor:
         return await self._stopper.stop(targets, reason)
 
     def _stored(self, events: list[Event], written: Written) -> None:
-        """Spend, a stop or a change of sessions shows at once. The rest waits for the frame that each second brings."""
+        """A miss, a spike or a stop always shows at once, and so does any spend until it is a steady stream.
+
+        The rest waits for the frame that each second brings.
+        """
         self._viewer.hear_of(written)
-        urgent = written.news != "none" or not events
+        net = written.net
+        urgent = net.misses > 0 or net.cost >= _SPIKE or not events
         for event in events:
             if type(event) is not Request:
                 self._viewer.observe(event)
                 urgent = urgent or isinstance(event, Stop | Clients)
-        if urgent:
+        if urgent or ((net.cost or net.requests) and self._pace.take()):
             self.refresh()
 
     async def _publish(self) -> None:
-        loop = asyncio.get_running_loop()
+        loop, judged, rested = asyncio.get_running_loop(), None, 0.0
         while True:
-            await self._next_frame()
+            await self._next_frame(rested)
             began = loop.time()
             snapshot = self.latest = self.snapshot()
             self.on_snapshot(snapshot)
             took = loop.time() - began
-            for alert in await self._alarm.check(snapshot):
-                self.on_alert(alert)
-                self.refresh()
-            self._guard(snapshot)
-            # Under a flood, drawing keeps to a small share of the time.
-            await asyncio.sleep(min(0.5, max(_LEAST_BETWEEN_FRAMES_S, 20 * took)))
+            # Alerts and guards are judged each second, and at once for a miss.
+            if judged != (judged := (int(time.time()), snapshot.misses)):
+                for alert in await self._alarm.check(snapshot):
+                    self.on_alert(alert)
+                    self.refresh()
+                self._guard(snapshot)
+            rested = began + min(_LONGEST_REST_S, _REST_A_FRAME * took)
 
-    async def _next_frame(self) -> None:
+    async def _next_frame(self, earliest: float) -> None:
         """On the second, so that timers tick evenly; or sooner, for news."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(1.005 - time.time() % 1):
-                await self._changed.wait()
+        loop = asyncio.get_running_loop()
+        tick = loop.call_later(until_next_second(), self.refresh)
+        await self._changed.wait()
+        tick.cancel()
+        if (wait := earliest - loop.time()) > 0:
+            await asyncio.sleep(wait)
         self._changed.clear()
 
     def _guard(self, snapshot: Snapshot) -> None:

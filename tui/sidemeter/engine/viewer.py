@@ -88,7 +88,7 @@ class Viewer:
     def _refresh_threads(self, now: int, length: int, moved_on: bool, writes: list[Written] | None) -> None:
         since = now - max(length, _ENDED_SHOWN_FOR)
         revised = self.reader.threads_revised(self._revision, self._members, since) if self._members else {}
-        if moved_on or not self._members or any(thread.session not in self._members for thread in revised.values()):
+        if moved_on or not self._members or any(map(self._changes_sessions, revised.values())):
             revised |= self.reader.threads_in(self._choose_sessions(since))
         if moved_on:
             self._recents = {}
@@ -106,6 +106,10 @@ class Viewer:
         for key in self._facts if moved_on else revised.keys() & self._facts.keys():
             if key not in self._recents and self._facts[key].thread.last_at > now - RECENT:
                 self._recents[key] = self.reader.recent(key, now)
+
+    def _changes_sessions(self, thread: Thread) -> bool:
+        known = self._facts.get(thread.key)
+        return known.thread.session != thread.session if known else thread.session not in self._members
 
     def _choose_sessions(self, since: int) -> set[str]:
         """Returns those that were not shown before."""
@@ -168,7 +172,7 @@ class Viewer:
     def _refresh_overall(self, now: int, length: int, writes: list[Written] | None) -> Snapshot:
         """Today's total follows every write. The graphs follow a miss at once, and the rest once a second."""
         overall = self._overall
-        if overall is None or writes is None or any(written.news == "miss" for written in writes):
+        if overall is None or writes is None or any(written.net.misses for written in writes):
             return self._sum_up(now, length, self.reader.today(now))
         today = overall.today
         if sums := [row for written in writes for change in written.changes.values() for row in change.totals]:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sidemeter.events import Client, PluginStatus
 from sidemeter.ledger.activity import Status, agent_status, own_status, session_status, with_stop
 from sidemeter.ledger.snapshot import ALIVE, Row, Session
@@ -122,7 +124,8 @@ def session(
         status, lately = statuses.get(key, Status("none", 0)), recents.get(key, _NOTHING)
         idle_for = quiet.get(key)
         rows.append(
-            row._replace(
+            replace(
+                row,
                 parent=parents.get(key, ""),
                 condition=status.condition,
                 since=status.since,
@@ -136,7 +139,7 @@ def session(
             )
         )
     if client and client.name and not (main.thread.name or main.thread.chosen_name):
-        rows[0] = rows[0]._replace(name=client.name)
+        rows[0] = replace(rows[0], name=client.name)
     lately_spent = total(row.recent for row in rows)
     last_reported = max(each.thread.last_reported for each in everyone)
     unreported = [at for each in everyone for at in each.trail.unreported if at > last_reported > 0]

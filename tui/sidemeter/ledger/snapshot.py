@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from sidemeter.events import Client, Kind, Limit, State, Stop, Tick
 from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.tally import Tally
@@ -40,7 +42,7 @@ class Cache(NamedTuple):
     """Its lifetime went from an hour to five minutes."""
 
 
-class Row(NamedTuple):
+class Row(Struct, frozen=True, gc=False):
     key: str
     session: str
     name: str

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 from msgspec import Struct
@@ -16,7 +17,7 @@ _CLOCK_TICKS = 100
 _START_SLACK_S = 2
 
 
-class _SessionFile(Struct, rename="camel"):
+class _SessionFile(Struct, rename="camel", frozen=True):
     pid: int
     session_id: str
     started_at: Millis = 0
@@ -30,18 +31,25 @@ class _SessionFile(Struct, rename="camel"):
     tmux: str | None = None
 
 
+class _Running(NamedTuple):
+    client: Client
+    process: psutil.Process | None
+
+
 class Sessions:
     def __init__(self, claude: Path) -> None:
         self.folder = claude / "sessions"
-        self._files: dict[Path, _SessionFile] = {}
+        self._files: dict[str, _SessionFile] = {}
+        self._running: dict[_SessionFile, _Running] = {}
         self._told: tuple[set[str], Clients] | None = None
 
     def changes(self, now: int) -> list[Event]:
         """The running clients and the end of any that has gone; nothing, if nothing changed."""
         # A file caught in the middle of a rewrite is not a session that ended.
-        found = {path: _read(path) or self._files.get(path) for path in sorted(self.folder.glob("*.json"))}
+        found = {path: _read(path) or self._files.get(path) for path in self._paths()}
         self._files = {path: file for path, file in found.items() if file}
-        clients = Clients(tuple(filter(None, map(_client, self._files.values()))))
+        self._running = {file: alive for file in self._files.values() if (alive := self._check(file))}
+        clients = Clients(tuple(alive.client for alive in self._running.values()))
         listed = {clean(file.session_id) for file in self._files.values()}
         if (listed, clients) == self._told:
             return []
@@ -55,17 +63,33 @@ class Sessions:
             *(Activity(session, now, "ended", verdict=True) for session in gone),
         ]
 
+    def _paths(self) -> list[str]:
+        try:
+            return sorted(entry.path for entry in os.scandir(self.folder) if entry.name.endswith(".json"))
+        except OSError:
+            return []
 
-def _read(path: Path) -> _SessionFile | None:
+    def _check(self, file: _SessionFile) -> _Running | None:
+        """This runs each second, so a process that is known is only asked whether it is still there."""
+        if (known := self._running.get(file)) is None:
+            return _find(file)
+        with suppress(psutil.Error):
+            if not known.process or (known.process.is_running() and known.process.status() != psutil.STATUS_ZOMBIE):
+                return known
+        return None
+
+
+def _read(path: str) -> _SessionFile | None:
     try:
-        return decode_json(path.read_bytes(), _SessionFile)
+        with open(path, "rb", buffering=0) as file:
+            return decode_json(file.read(), _SessionFile)
     except (OSError, *UNREADABLE):
         return None
 
 
-def _client(file: _SessionFile) -> Client | None:
-    checked, debug_file = _shares_our_processes(file.pid_domain or ""), ""
-    if checked:
+def _find(file: _SessionFile) -> _Running | None:
+    process, debug_file = None, ""
+    if _shares_our_processes(file.pid_domain or ""):
         try:
             process = psutil.Process(file.pid)
             if process.status() == psutil.STATUS_ZOMBIE or not _is_same_process(process, file):
@@ -73,20 +97,21 @@ def _client(file: _SessionFile) -> Client | None:
             if named := _debug_file(process.cmdline()):
                 debug_file = os.path.realpath(os.path.join(file.cwd or process.cwd(), named))
         except psutil.AccessDenied:
-            checked = False
+            process = None
         except (psutil.Error, ValueError, OverflowError):
             return None
     session = clean(file.session_id)
-    return Client(
+    client = Client(
         session,
         file.started_at,
-        checked,
-        clean(file.name or ""),
+        checked=process is not None,
+        name=clean(file.name or ""),
         waiting_for=clean(file.waiting_for or ""),
         job=clean(file.job_id or session[:8]) if file.kind == "bg" else "",
         tmux=clean(file.tmux or ""),
         debug_file=debug_file,
     )
+    return _Running(client, process)
 
 
 def _shares_our_processes(pid_domain: str) -> bool:

@@ -8,11 +8,12 @@ from watchfiles import awatch
 
 from sidemeter.bus import Bus
 from sidemeter.events import Position
-from sidemeter.pace import Pace
+from sidemeter.pace import Pace, until_next_second
 from sidemeter.sources.files import PLUGIN_REPORT, Catalogue, File, read_file
 
 _READ_INLINE = 256 * 1024  # below this a thread costs more than the read
-_QUIET_MS, _LONGEST_WAIT_MS = 25, 50
+_STEP_MS = 50
+"""The watch wakes this often, even when idle, and hands a change over one or two steps after it."""
 _LOOK_AROUND_S = 0.25
 _POLL_MS = 1000
 
@@ -82,7 +83,9 @@ class Watcher:
             while self._folders() == watched and not stop.is_set():
                 if named := self.catalogue.debug_files:
                     await self.read([file for path in named if (file := self.catalogue.file(path))])
-                await asyncio.sleep(_LOOK_AROUND_S)
+                # Only a first transcript or a named file needs to be seen quickly.
+                settled = not named and self.catalogue.folders[0] in watched
+                await asyncio.sleep(until_next_second() if settled else _LOOK_AROUND_S)
         finally:
             stop.set()
 
@@ -92,11 +95,10 @@ class Watcher:
         changes = awatch(
             *folders,
             watch_filter=None,
-            step=_QUIET_MS,
-            debounce=_LONGEST_WAIT_MS,
+            step=_STEP_MS,
+            debounce=1,
             stop_event=stop,
-            rust_timeout=1000,
-            yield_on_timeout=True,
+            rust_timeout=0,
             force_polling=self._polling or None,
             poll_delay_ms=_POLL_MS,
             ignore_permission_denied=True,
@@ -117,9 +119,9 @@ class Watcher:
             first.cancel()
         pace = Pace(a_second=2, burst=30)
         while changed is not None:
-            if changed:
+            if files := self._files_at({path for _, path in changed}):
                 pace.take()
-                await self.read(self._files_at({path for _, path in changed}))
+                await self.read(files)
                 await asyncio.sleep(pace.delay())  # changes wait in the watch meanwhile
             changed = await anext(changes, None)
 

@@ -2,7 +2,6 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from typing import Literal
 
 from msgspec import Struct
 
@@ -15,9 +14,6 @@ from sidemeter.store.reader import Reader, Sums, Table
 from sidemeter.units import FOREVER, HOUR
 
 PULSES_KEPT = 2 * HOUR
-
-News = Literal["none", "spend", "miss"]
-"""The most urgent thing that a write changed."""
 
 _OR_ADD = "ON CONFLICT DO UPDATE SET " + ", ".join(f"{name} = {name} + excluded.{name}" for name in Tally._fields)
 _IS_EMPTY = " AND ".join([*(f"{name} = ?" for name in Bucket._fields), *(f"{name} = 0" for name in Tally._fields)])
@@ -35,7 +31,7 @@ class Booking:
     def __init__(self, reader: Reader, now: int) -> None:
         self._reader, self._pulses_since = reader, (now - PULSES_KEPT) // PULSE * PULSE
         self.changes: defaultdict[str, Change] = defaultdict(Change)
-        self.news: News = "none"
+        self.net = Tally()
         self.sessions: set[str] = set()
         """Those whose unitemised part may have changed."""
 
@@ -75,10 +71,8 @@ class Booking:
         if not changes:
             return
         everyone = grouped(changes, lambda b: Bucket(EVERYONE, b.slot, "", b.kind, b.model, b.origin))
-        if (change := total(everyone.values())).misses > 0:
-            self.news = "miss"
-        elif (change.cost or change.requests) and self.news == "none":
-            self.news = "spend"
+        if table == "totals":
+            self.net = total([self.net, *everyone.values()])
         changes, database = [*changes, *everyone.items()], self._reader.database
         database.insert(f"INTO {table}", [bucket + tally for bucket, tally in changes], _OR_ADD)
         if shrunk := [bucket for bucket, tally in changes if min(tally) < 0]:

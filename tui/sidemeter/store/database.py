@@ -7,7 +7,6 @@ from itertools import chain
 from pathlib import Path
 
 import msgspec
-from lz4.block import LZ4BlockError
 
 from sidemeter.errors import StoreError
 from sidemeter.ledger.tally import Bucket, Tally
@@ -126,7 +125,7 @@ class Database:
             yield
         except OSError as error:
             raise StoreError(f"cannot use the store {self.path}: {error.strerror}") from error
-        except (msgspec.DecodeError, LZ4BlockError) as error:
+        except msgspec.DecodeError as error:
             raise StoreError(f"cannot use the store {self.path}: {_EXPLANATIONS[sqlite3.SQLITE_CORRUPT]}") from error
         except sqlite3.Error as error:
             reason = _EXPLANATIONS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, str(error))

@@ -12,8 +12,8 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import count
 from zlib import crc32
 
-from lz4.block import compress, decompress
-from msgspec import Raw, msgpack
+from lz4.block import LZ4BlockError, compress, decompress
+from msgspec import DecodeError, Raw, msgpack
 
 from sidemeter.ledger.requests import Entry, time_of
 from sidemeter.ledger.tally import SLOT
@@ -100,12 +100,12 @@ class Rewrite:
 
 
 def decode_run(body: bytes) -> list[Entry]:
-    return _unpack(decompress(body))
+    return _unpack(_decompressed(body))
 
 
 def decode_backward(body: bytes) -> Iterator[Entry]:
     """For a caller that may want only the last few."""
-    return map(decode_entry, reversed(_split(decompress(body))))
+    return map(decode_entry, reversed(_split(_decompressed(body))))
 
 
 def checksums(ids: Iterable[str]) -> Iterator[int]:
@@ -125,6 +125,14 @@ def unpaired(entries: list[Entry]) -> int:
         elif not entry.request.request_id:
             bits |= LOCAL_WITHOUT_ID
     return bits
+
+
+def _decompressed(body: bytes) -> bytes:
+    try:
+        packed: bytes = decompress(body)
+    except (LZ4BlockError, ValueError) as error:
+        raise DecodeError from error
+    return packed
 
 
 def _cut(entries: list[Entry]) -> Iterator[list[Entry]]:

@@ -12,8 +12,9 @@ from sidemeter.events import UNATTRIBUTED, UNITEMISED, Request
 from sidemeter.ledger.cache import judge
 from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.requests import TWIN_WINDOW, Entry, in_order, reconcile
+from sidemeter.ledger.tally import Tally
 from sidemeter.ledger.threads import Thread
-from sidemeter.store.booking import Booking, Change, News
+from sidemeter.store.booking import Booking, Change
 from sidemeter.store.reader import Reader
 from sidemeter.store.requests import back_to_work
 from sidemeter.store.runs import LOCAL_WITHOUT_ID, REPORTED, REPORTED_WITHOUT_ID, Rewrite, Runs
@@ -26,7 +27,8 @@ class Written(NamedTuple):
     revision: int = 0
     """Zero if it changed no thread."""
     changes: Mapping[str, Change] = {}
-    news: News = "none"
+    net: Tally = Tally()
+    """The change to the grand total."""
 
 
 class Settlement:
@@ -74,7 +76,7 @@ class Settlement:
         revision = self._reader.revision() + 1
         rows = [(t.key, t.session, t.first_at, t.last_at, revision, json.encode(t)) for t in self._threads.values()]
         self._database.insert("OR REPLACE INTO threads", rows)
-        return Written(revision, dict(self.booking.changes), self.booking.news)
+        return Written(revision, dict(self.booking.changes), self.booking.net)
 
     def _reach_back(self, reported: Sequence[Request]) -> None:
         """Request ids serve only to join telemetry, so history from well before any is spared their links."""

@@ -1,6 +1,7 @@
 """The agent tree as lines."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from sidemeter.layout import SPARKS, Column, Grid, Line, Role, columns_chart, joined, styled, width_of
 from sidemeter.ledger.fleet import RECENT
@@ -8,6 +9,7 @@ from sidemeter.ledger.snapshot import Cadence, Row
 from sidemeter.ledger.tally import total
 from sidemeter.reports.cells import cost_text, hit_rate, short_model
 from sidemeter.ui.canvas import Frame, Hotspot
+from sidemeter.ui.memo import Memo
 from sidemeter.ui.tree import SORTS, Item, Tree
 from sidemeter.units import DOLLAR, MINUTE, SECOND, amount, money, span, tokens
 
@@ -38,31 +40,45 @@ _WORDS: dict[str, tuple[str, Role]] = {
 }
 
 
-def agent_table(tree: Tree, now: int, width: int, height: int) -> Frame:
-    shown, grid = tree.visible(height - 1), _grid(tree.items, width - 1)
-    titles = [styled(column.title, "title" if name == tree.sort else "dim") for name, column in _COLUMNS.items()]
-    if len(shown) < len(tree.items):
-        titles[0] = [*titles[0], (f" {shown.start + 1}-{shown.stop}/{len(tree.items)}", "dim")]
-    lines: list[Line] = [[(" ", "text"), *grid.row(titles)]]
+def agent_table(tree: Tree, now: int, width: int, height: int, memo: Memo) -> Frame:
+    shown, grid = tree.visible(height - 1), _grid(tree.items, width - 1, memo)
+    count = f" {shown.start + 1}-{shown.stop}/{len(tree.items)}" if len(shown) < len(tree.items) else ""
+    heading = memo.part(_heading, (grid.widths, width, tree.sort, count), partial(_heading, grid, tree.sort, count))
+    lines, hotspots = list(heading.lines), list(heading.hotspots)
+    top = max([max(item.row.pulse) for item in tree.items if item.shape == "thread"], default=0)
+    for index in shown:
+        item, gutter = tree.items[index], "▌" if index == tree.cursor else " "
+        # A thread's line does not depend on the others of its session.
+        figures = (item.row, item.depth, top) if item.shape == "thread" else item
+        inputs = (figures, now // SECOND, grid.widths, width)
+        hotspots.append(Hotspot(len(lines), f"app.pick({index})"))
+        lines.append([(gutter, "accent"), *memo.part(item.id, inputs, partial(_line, item, grid, now, top, width - 1))])
+    return Frame(lines, tree.cursor - shown.start + 1, hotspots)
+
+
+def _heading(grid: Grid, sort: str, count: str) -> Frame:
+    titles = [styled(column.title, "title" if name == sort else "dim") for name, column in _COLUMNS.items()]
+    titles[0].append((count, "dim"))
     hotspots, x = [], 1
     for index, column_width in grid.widths.items():
         if _NAMES[index] in SORTS:
             hotspots.append(Hotspot(0, f"app.sort('{_NAMES[index]}')", x, x + column_width))
         x += column_width + grid.gap
-    top = max((max(item.row.pulse) for item in tree.items if item.shape == "thread"), default=0)
-    for index in shown:
-        hotspots.append(Hotspot(len(lines), f"app.pick({index})"))
-        gutter = "▌" if index == tree.cursor else " "
-        lines.append([(gutter, "accent"), *_line(tree.items[index], grid, now, top, width - 1)])
-    return Frame(lines, tree.cursor - shown.start + 1, hotspots)
+    return Frame([[(" ", "text"), *grid.row(titles)]], hotspots=hotspots)
 
 
-def _grid(items: Sequence[Item], width: int) -> Grid:
-    wanted = {name: column.width for name, column in _COLUMNS.items()}
-    wanted["name"] = max(24, *(width_of(_name(item)) for item in items))
-    wanted["cost"] = max(wanted["cost"], *(len(cost_text(i.session.total)) for i in items if i.shape == "session"))
-    columns = _COLUMNS | {"name": _COLUMNS["name"]._replace(least=17)} if width < _NARROW else _COLUMNS
-    return Grid(list(columns.values()), list(wanted.values()), width)
+def _grid(items: Sequence[Item], width: int, memo: Memo) -> Grid:
+    costs = [len(cost_text(item.session.total)) for item in items if item.shape == "session"]
+    cost_width = max(_COLUMNS["cost"].width, *costs)
+
+    def draw() -> Grid:
+        wanted = {name: column.width for name, column in _COLUMNS.items()}
+        wanted |= {"name": max(24, *(width_of(_name(item)) for item in items)), "cost": cost_width}
+        columns = _COLUMNS | {"name": _COLUMNS["name"]._replace(least=17)} if width < _NARROW else _COLUMNS
+        return Grid(list(columns.values()), list(wanted.values()), width)
+
+    names = [(item.row.name, item.row.project, item.depth, item.session.client) for item in items]
+    return memo.part(_grid, (names, cost_width, width), draw)
 
 
 def _line(item: Item, grid: Grid, now: int, top: int, width: int) -> Line:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sidemeter.layout import Line, Role, bar, joined, styled, width_of
 from sidemeter.ledger.alerts import miss_messages
-from sidemeter.ledger.snapshot import Snapshot
+from sidemeter.ledger.snapshot import Health, Snapshot
 from sidemeter.reports.cells import cost_text, hit_rate, limit_text
 from sidemeter.ui.actions import ACTIONS, VIEWS, Keymap
 from sidemeter.ui.canvas import Frame, Hotspot
@@ -89,9 +89,9 @@ def tabs(view: str, settings: Sequence[tuple[str, str, Role]], keymap: Keymap, w
     return _buttons(buttons, [(action, styled(text, role)) for action, text, role in settings], width)
 
 
-def footer(snapshot: Snapshot, hints: Sequence[str], keymap: Keymap, width: int) -> Frame:
+def footer(health: Sequence[Health], hints: Sequence[str], keymap: Keymap, width: int) -> Frame:
     sources: Line = []
-    for name, state in snapshot.health:
+    for name, state in health:
         mark, role = _HEALTH[state]
         label = name if width >= 100 else _SHORT_SOURCES.get(name, name)
         sources += [(mark, role), (f"{' ' * (width >= 60)}{label} {' ' * (width >= 60)}", "dim")]

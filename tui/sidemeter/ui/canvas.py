@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rich.segment import Segment
 from textual import events
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
@@ -39,10 +39,11 @@ class Canvas(Widget):
         super().__init__()
         self._draw, self._palette, self._on_wheel = draw, palette, scroll
         self.frame = Frame()
+        self._measured = Size()  # Textual works `size` out afresh each time
         self._painted: dict[int, Strip] = {}
 
     def redraw(self, everything: bool = False) -> None:
-        width, height = self.size
+        width, height = self._measured
         if not (width and height):
             return
         old, self.frame = self.frame, self._draw(width, height)
@@ -50,23 +51,26 @@ class Canvas(Widget):
             self._painted.clear()
             self.refresh()
             return
-        for y in range(height):
-            if _shown_at(old, y) != _shown_at(self.frame, y):
-                self._painted.pop(y, None)
-                self.refresh(Region(0, y, width, 1))
+        changed = [y for y in range(height) if _shown_at(old, y) != _shown_at(self.frame, y)]
+        for y in changed:
+            self._painted.pop(y, None)
+        if changed:
+            self.refresh(*(Region(0, y, width, 1) for y in changed))
 
     def render_lines(self, crop: Region) -> list[Strip]:
         """Straight from the painted lines: there is no border, padding or tint for Textual to add."""
-        return [self.render_line(y).crop(crop.x, crop.right) for y in crop.line_range]
+        strips = [self.render_line(y) for y in crop.line_range]
+        return strips if crop.width == self._measured.width else [strip.crop(crop.x, crop.right) for strip in strips]
 
     def render_line(self, y: int) -> Strip:
         if y not in self._painted:
-            (line, selected), palette, width = _shown_at(self.frame, y), self._palette(), self.size.width
+            (line, selected), palette, width = _shown_at(self.frame, y), self._palette(), self._measured.width
             segments = [Segment(text, _style(palette, role, selected)) for text, role in _merged(fit(line, width))]
             self._painted[y] = Strip(segments, width)
         return self._painted[y]
 
     def on_resize(self) -> None:
+        self._measured = self.size
         self.redraw(everything=True)
 
     async def on_click(self, event: events.Click) -> None:

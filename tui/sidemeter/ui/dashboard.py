@@ -1,6 +1,7 @@
 """Lays one snapshot out as one frame, at any size."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from sidemeter.layout import Line, Role, ends, styled, wrapped
 from sidemeter.ledger.snapshot import Snapshot
@@ -8,9 +9,10 @@ from sidemeter.ui import bars
 from sidemeter.ui.actions import Keymap
 from sidemeter.ui.agent_table import agent_table, detail_line
 from sidemeter.ui.canvas import Frame, Hotspot
+from sidemeter.ui.memo import Memo
 from sidemeter.ui.panes import LEAST_HEIGHT, panes
 from sidemeter.ui.tree import Tree
-from sidemeter.units import span
+from sidemeter.units import SECOND, span
 
 _ROOMY = 20
 _TABLE_STEP = 3
@@ -30,6 +32,7 @@ class Dashboard:
         self.pane_turn = 0
         self.paused = False
         self.notice: Line = []
+        self._memo = Memo()
 
     def show(self, snapshot: Snapshot) -> None:
         if self.snapshot and self.snapshot.loading is not None and not self.tree.touched:
@@ -48,16 +51,20 @@ class Dashboard:
         if snapshot is None:
             return Frame([[], self.notice or styled(" Starting…", "dim")])
         top = [*bars.header(snapshot, width), bars.banner(snapshot, self.notice, width)]
-        bottom = [bars.footer(snapshot, self._hints(snapshot), self.keymap, width)]
+        self._memo.next_frame()
+        bottom = [self._bar(bars.footer, snapshot.health, self._hints(snapshot), self.keymap, width)]
         changed = self.view != "agents" or self.paused or self.tree.filter
         if height >= _ROOMY or changed:
-            bottom.insert(0, bars.tabs(self.view, self._settings(snapshot), self.keymap, width))
+            bottom.insert(0, self._bar(bars.tabs, self.view, self._settings(snapshot), self.keymap, width))
         room = height - len(top) - len(bottom)
         if room < 2 or width < 20:
             return Frame(top)
         body = self._agents(snapshot, width, room) if self.view == "agents" else self._page(width, room)
         padding = Frame([[]] * (room - len(body.lines)))
         return _stacked([Frame(top, hotspots=[Hotspot(len(top) - 1, "app.view('log')")]), body, padding, *bottom])
+
+    def _bar(self, draw: Callable[..., Frame], *inputs: object) -> Frame:
+        return self._memo.part(draw, inputs, partial(draw, *inputs))
 
     def _hints(self, snapshot: Snapshot) -> list[str]:
         if self.view != "agents":
@@ -90,13 +97,16 @@ class Dashboard:
         else:
             step = _TABLE_STEP if room > 36 else 1
             height = min(-(-wanted // step) * step, room - least) if least else room
-            table = agent_table(tree, snapshot.now, width, height - (height > 3))
+            table = agent_table(tree, snapshot.now, width, height - (height > 3), self._memo)
             blank = Frame([[]] * (height - 1 - len(table.lines)))
             listing = _stacked([table, blank, Frame([detail_line(tree.selected, snapshot.now, width)])])
         listing = listing._replace(lines=listing.lines[:height])
         if not least:
             return listing
-        lines = panes(snapshot, self.pane_turn, tree.selected.row.key if tree.selected else "", width, room - height)
+        # The graphs move once a second, and whenever their period is read again.
+        layout = (self.pane_turn, tree.selected.row.key if tree.selected else "", width, room - height)
+        inputs = (snapshot.now // SECOND, snapshot.period, snapshot.health, len(tree.items), layout)
+        lines = self._memo.part(panes, inputs, partial(panes, snapshot, *layout))
         return _stacked([listing, Frame(lines, hotspots=[Hotspot(y, "app.pane") for y in range(len(lines))])])
 
     def _nothing(self, snapshot: Snapshot, width: int) -> list[Line]:
@@ -131,6 +141,6 @@ def _stacked(frames: Sequence[Frame]) -> Frame:
     selected = -1
     for frame in frames:
         selected = len(lines) + frame.selected if frame.selected >= 0 else selected
-        hotspots += [spot._replace(y=spot.y + len(lines)) for spot in frame.hotspots]
+        hotspots += [Hotspot(y + len(lines), action, left, right) for y, action, left, right in frame.hotspots]
         lines += frame.lines
     return Frame(lines, selected, hotspots)

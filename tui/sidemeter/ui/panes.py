@@ -197,19 +197,22 @@ def _cadence_cells(row: Row, lane: Line) -> list[Line]:
 
 
 def _lane(cadence: Cadence, now: int, window: int, width: int) -> Line:
-    cells: Line = [(" ", "dim")] * width
     marks: list[tuple[Sequence[int], str, Role]] = [
         ([tick.at for tick in cadence.skipped], "·", "dim"),
         (cadence.sent, "●", "summary"),
         (cadence.missed, "▲", "bad"),
     ]
+    # Cells are fixed in time, so that all marks step left together.
     step = window / width
-    for times, mark, role in marks:
-        for at in times:
-            # Cells are fixed in time, so that all marks step left together.
-            if (x := width - 1 - max(0, int(now // step - at // step))) >= 0:
-                cells[x] = (mark, role)
-    return [("".join(text for text, _ in run), role) for role, run in groupby(cells, lambda cell: cell[1])]
+    cells = {
+        width - 1 - max(0, int(now // step - at // step)): (mark, role) for times, mark, role in marks for at in times
+    }
+    lane: Line = []
+    drawn = 0
+    for x in sorted(x for x in cells if x >= 0):
+        lane.append((" " * (x - drawn) + cells[x][0], cells[x][1]))
+        drawn = x + 1
+    return [*lane, (" " * (width - drawn), "dim")]
 
 
 Pane = Callable[[Snapshot, int, int], list[Line]]

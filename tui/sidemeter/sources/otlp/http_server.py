@@ -55,7 +55,8 @@ class HttpServer:
         signal = cast(Signal, request.match_info["signal"])
         try:
             async with self._room:
-                body = await asyncio.wait_for(request.read(), _BODY_TIMEOUT_S)
+                async with asyncio.timeout(_BODY_TIMEOUT_S):
+                    body = await request.read()
                 if encoding == "gzip":
                     body = await asyncio.to_thread(_unzipped, body)
                 return _answer(request, 200, await self._intake.export(signal, body, request.content_type))
@@ -91,4 +92,5 @@ def _refusal(request: web.Request, status: int, why: str, headers: dict[str, str
 def _answer(request: web.Request, status: int, message: Message) -> web.Response:
     if request.content_type == PROTOBUF:
         return web.Response(status=status, body=message.SerializeToString(), content_type=PROTOBUF)
-    return web.Response(status=status, body=json_format.MessageToJson(message, indent=None).encode(), content_type=JSON)
+    text = json_format.MessageToJson(message, indent=None) if message.ByteSize() else "{}"
+    return web.Response(status=status, body=text.encode(), content_type=JSON)
