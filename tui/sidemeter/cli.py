@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from sidemeter.errors import SidemeterError
+from sidemeter.processes import for_good
 
 _GROUPINGS = ("agent", "session", "source", "model", "project", "day", "week", "month")
 _EXAMPLES = """examples:
@@ -109,12 +110,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="replace")
     module, _, function = options.run.partition(".")
     try:
-        gc.disable()  # what imports make lives for good, so collecting it would only slow the start and the exit
-        command = getattr(importlib.import_module(f"sidemeter.commands.{module}"), function)
-        gc.freeze()
-        gc.enable()
+        with for_good():
+            command = getattr(importlib.import_module(f"sidemeter.commands.{module}"), function)
         status: int = command(options)
         sys.stdout.flush()
+        gc.freeze()  # the exit need not search it for cycles either
     except SidemeterError as error:
         print(f"sidemeter: {error}", file=sys.stderr)
         return 1

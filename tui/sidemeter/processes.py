@@ -1,6 +1,20 @@
-"""Running one of sidemeter's own modules as a process."""
+"""Starting sidemeter's own processes."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def for_good() -> Iterator[None]:
+    """Around imports. What they make lives for good, so collecting it would only slow the start and the exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def own_module(name: str) -> list[str]:

@@ -8,6 +8,7 @@ from sidemeter.commands.collecting import collecting_config, tune_interpreter
 from sidemeter.engine.monitor import Monitor
 from sidemeter.errors import SidemeterError
 from sidemeter.places import Places
+from sidemeter.processes import for_good
 
 
 def watch(options: Namespace) -> int:
@@ -17,7 +18,8 @@ def watch(options: Namespace) -> int:
     tune_interpreter()
     monitor = Monitor(places, config, options.debug_file)
     monitor.collector.prepare()  # in another process, while Textual loads in this one
-    from sidemeter.ui.app import SidemeterApp
+    with for_good():
+        from sidemeter.ui.app import SidemeterApp
 
     app = SidemeterApp(monitor)
     app.run()

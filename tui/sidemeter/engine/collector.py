@@ -27,6 +27,8 @@ from sidemeter.units import DAY, MINUTE, Clock, now
 T = TypeVar("T")
 
 _LIVE_FOR = 15 * MINUTE
+_FIRST_FRAME_S = 0.05
+"""For the screen to draw, before the scan competes with it for the interpreter."""
 _HISTORY_READ_HERE = 8 * 2**20
 _FIRST_RESTART_S, _LAST_RESTART_S = 0.5, 10
 
@@ -105,7 +107,10 @@ class Collector:
     def report(self, name: str, problem: str) -> None:
         if problem != self.problems.get(name, ""):
             self.problems = {key: text for key, text in (self.problems | {name: problem}).items() if text}
-            self._on_stored([], Written())
+            self._redraw()
+
+    def _redraw(self) -> None:
+        self._on_stored([], Written())
 
     async def _store(self, events: list[Event]) -> None:
         try:
@@ -133,16 +138,21 @@ class Collector:
         from sidemeter.sources.watcher import Watcher
 
         watcher = Watcher(self.catalogue, self.bus, self._positions, partial(self.report, "files"))
+
+        async def catch_up() -> None:
+            await watcher.read(await asyncio.to_thread(self._changed_files))
+            if not self.live_files_read.is_set():
+                self.live_files_read.set()
+                self.keep_running("history", partial(self._load_history, watcher.read))
+
         if not self.live_files_read.is_set():
             # Today's sessions first, so that the first frame does not wait for a scan of all history.
             recent = await asyncio.to_thread(self.catalogue.scan_recent, self._history_before - DAY)
             await watcher.read([file for file in recent if file.modified >= self._history_before])
-            self._on_stored(list(plugin_statuses(self._places)), Written())
-            self._on_stored([], Written())
-            await watcher.read(await asyncio.to_thread(self._changed_files))
-            self.live_files_read.set()
-            self.keep_running("history", partial(self._load_history, watcher.read))
-        await watcher.run(lambda: asyncio.to_thread(self._changed_files))
+            self._on_stored([*plugin_statuses(self._places)], Written())
+            self._redraw()
+            await asyncio.sleep(_FIRST_FRAME_S)
+        await watcher.run(catch_up)
 
     def _positions(self, paths: Iterable[str]) -> dict[str, Position]:
         with self.reader.database.explained():
@@ -172,7 +182,7 @@ class Collector:
 
     def _report_loading(self, share: float | None) -> None:
         self.loading = share
-        self._on_stored([], Written())
+        self._redraw()
 
     async def _receive(self) -> None:
         await asyncio.to_thread(importlib.import_module, "sidemeter.sources.otlp.receiver")
@@ -199,7 +209,7 @@ class Collector:
     def _report_port(self, name: str, port: int, problem: str) -> None:
         self.ports[name] = port
         self.report(name, problem)
-        self._on_stored([], Written())
+        self._redraw()
 
 
 def _explain(part: str, error: Exception) -> str:

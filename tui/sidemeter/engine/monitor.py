@@ -19,7 +19,7 @@ from sidemeter.store.settlement import Written
 from sidemeter.units import DOLLAR, HOUR, MINUTE, SECOND, Clock
 
 _REST_A_FRAME, _LONGEST_REST_S = 10, 0.5
-"""However much is going on, frames take about a tenth of the time at most."""
+"""Under a flood, frames take about a tenth of the time."""
 _SPIKE = DOLLAR // 2
 _LIVE_FOR = 2 * MINUTE
 
@@ -85,7 +85,8 @@ class Monitor:
             self.refresh()
 
     async def _publish(self) -> None:
-        loop, judged, rested = asyncio.get_running_loop(), None, 0.0
+        loop, frames = asyncio.get_running_loop(), Pace(a_second=3, burst=10)
+        judged, rested = None, 0.0
         while True:
             await self._next_frame(rested)
             began = loop.time()
@@ -98,7 +99,7 @@ class Monitor:
                     self.on_alert(alert)
                     self.refresh()
                 self._guard(snapshot)
-            rested = began + min(_LONGEST_REST_S, _REST_A_FRAME * took)
+            rested = 0 if frames.take() else began + min(_LONGEST_REST_S, _REST_A_FRAME * took)
 
     async def _next_frame(self, earliest: float) -> None:
         """On the second, so that timers tick evenly; or sooner, for news."""

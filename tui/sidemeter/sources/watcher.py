@@ -58,13 +58,12 @@ class Watcher:
             polling = "cannot watch files (no watch slots left?); polling each second" if self._polling else ""
             self._report(next(iter(self._unreadable.values()), polling))
 
-    async def run(self, missed: Callable[[], Awaitable[list[File]]]) -> None:
-        """`missed` finds what changed while no watch was in place."""
+    async def run(self, catch_up: Callable[[], Awaitable[None]]) -> None:
+        """`catch_up` reads what changed while no watch was in place."""
         while True:
             folders, stop = self._folders(), asyncio.Event()
-            tasks = [asyncio.create_task(self._look_around(folders, stop))]
-            if folders:
-                tasks.append(asyncio.create_task(self._follow(folders, stop, missed)))
+            following = self._follow(folders, stop, catch_up) if folders else catch_up()
+            tasks = [asyncio.ensure_future(each) for each in (self._look_around(folders, stop), following)]
             try:
                 for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION))[0]:
                     task.result()
@@ -89,9 +88,7 @@ class Watcher:
         finally:
             stop.set()
 
-    async def _follow(
-        self, folders: list[str], stop: asyncio.Event, missed: Callable[[], Awaitable[list[File]]]
-    ) -> None:
+    async def _follow(self, folders: list[str], stop: asyncio.Event, catch_up: Callable[[], Awaitable[None]]) -> None:
         changes = awatch(
             *folders,
             watch_filter=None,
@@ -107,7 +104,7 @@ class Watcher:
         try:
             await asyncio.sleep(0)  # its first step sets the watch up, so nothing falls between that and the scan
             if not first.done():
-                await self.read(await missed())
+                await catch_up()
             changed = await first
         except (OSError, RuntimeError) as error:
             if self._polling and not isinstance(error, FileNotFoundError):
