@@ -38,7 +38,7 @@ def styled(text: str, role: Role = "text") -> Line:
 
 
 def plain(line: Line) -> str:
-    return "".join(text for text, _ in line)
+    return "".join([text for text, _ in line])
 
 
 def width_of(line: Line) -> int:
@@ -93,9 +93,8 @@ def table(columns: Sequence[Column], rows: Iterable[Sequence[Cell]], width: int)
     """A heading and a line for each row, dropping columns rather than running past `width`."""
     cells_by_row = [[styled(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     cells_by_row.insert(0, [styled(column.title, "dim") for column in columns])
-    wanted = [
-        max(column.width, *(width_of(row[index]) for row in cells_by_row)) for index, column in enumerate(columns)
-    ]
+    by_column = zip(columns, zip(*cells_by_row, strict=True), strict=True)
+    wanted = [max(column.width, *map(width_of, cells)) for column, cells in by_column]
     grid = Grid(columns, wanted, width)
     return [grid.row(cells) for cells in cells_by_row]
 

@@ -37,8 +37,8 @@ def open_writer(places: Places, config: Config, clock: units.Clock = units.now) 
 def unread(files: Sequence[File], reader: Reader) -> list[File]:
     """The files that changed since they were last read, newest first."""
     with reader.database.transaction():
-        stamps = reader.stamps(file.path for file in files)
-    return sorted((file for file in files if stamps.get(file.path) != file.stamp), key=lambda file: -file.modified)
+        changed = reader.changed({file.path: file.stamp for file in files})
+    return sorted([file for file in files if file.path in changed], key=lambda file: -file.modified)
 
 
 def catch_up(
@@ -78,7 +78,7 @@ def plan(files: Sequence[File], reader: Reader, largest: int = _LARGEST_JOB) -> 
     files = unread(files, reader)
     with reader.database.transaction():
         positions = reader.positions(file.path for file in files)
-    sizes = [abs(file.status.st_size - positions[file.path].offset) for file in files]
+    sizes = [abs(file.size - positions[file.path].offset) for file in files]
     job: Job = []
     left, taken, done = sum(sizes), 0, 0
     for file, size in zip(files, sizes, strict=True):

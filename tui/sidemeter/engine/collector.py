@@ -173,7 +173,7 @@ class Collector:
         return [file for file in files if file.path not in postponed]
 
     async def _load_history(self, read: Callable[[list[File]], Awaitable[None]]) -> None:
-        if sum(file.status.st_size for file in self._history) >= _HISTORY_READ_HERE:
+        if sum(file.size for file in self._history) >= _HISTORY_READ_HERE:
             await load_apart(self._places, self._history_before, self._report_loading)
             self._history = await asyncio.to_thread(self._unread, self._history)  # those that it could not open
         await read(self._history)

@@ -4,7 +4,8 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from sidemeter.events import Event, Position
 from sidemeter.places import Places
@@ -19,19 +20,15 @@ META = Format("transcript", parse_meta, rewritten=True)
 DEBUG_LOG = Format("debug", parse_debug_log)
 PLUGIN_REPORT = Format("plugin", parse_report, rewritten=True)
 
+_AGENT = f"{os.sep}agent-"
 
-class File(NamedTuple):
+
+class File(Struct, frozen=True, gc=False):
     path: str
     form: Format
-    status: os.stat_result
-
-    @property
-    def stamp(self) -> str:
-        return stamp_of(self.status)
-
-    @property
-    def modified(self) -> int:
-        return self.status.st_mtime_ns // 10**6
+    size: int
+    modified: int
+    stamp: str
 
 
 class Catalogue:
@@ -44,11 +41,7 @@ class Catalogue:
 
     def file(self, path: str) -> File | None:
         """None for a file that is of no use, or has gone."""
-        if (form := self._format(path)) and _is_storable(path):
-            with suppress(OSError):
-                status = os.stat(path)
-                return File(path, form, status) if stat.S_ISREG(status.st_mode) else None
-        return None
+        return _described(path, form) if (form := self._format(path)) else None
 
     def scan(self) -> list[File]:
         found = [file for folder in self.folders for file in self.files_under(folder)]
@@ -63,22 +56,36 @@ class Catalogue:
                     found += [file, *self.files_under(file.path.removesuffix(".jsonl"))]
         return [file for file in found if file.modified >= since]
 
-    def files_under(self, folder: str) -> Iterator[File]:
-        for entry in _entries(folder):
+    def files_under(self, top: str) -> list[File]:
+        found, folders = [], [top]
+        for folder in folders:
             # A project's folder may be a link to another disk. Deeper links could loop.
-            if entry.is_dir(follow_symlinks=folder == self._projects):
-                yield from self.files_under(entry.path)
-            elif file := self.file(entry.path):
-                yield file
+            follow = folder == self._projects
+            for entry in _entries(folder):
+                if entry.is_dir(follow_symlinks=follow):
+                    folders.append(entry.path)
+                elif (form := self._format(entry.path)) and (file := _described(entry.path, form)):
+                    found.append(file)
+        return found
 
     def _format(self, path: str) -> Format | None:
         if path.startswith(self._projects):
             if path.endswith(".jsonl"):
                 return TRANSCRIPT
-            return META if path.endswith(".meta.json") and f"{os.sep}agent-" in path else None
+            return META if path.endswith(".meta.json") and _AGENT in path else None
         if path in self.debug_files or (path.startswith(self._debug) and path.endswith(".txt")):
             return DEBUG_LOG
         return PLUGIN_REPORT if path.startswith(self._reports) and path.endswith(".json") else None
+
+
+def _described(path: str, form: Format) -> File | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    if stat.S_ISREG(status.st_mode) and (path.isascii() or _is_text(path)):
+        return File(path, form, status.st_size, status.st_mtime_ns // 10**6, stamp_of(status))
+    return None
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
@@ -88,9 +95,9 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
         return []
 
 
-def _is_storable(path: str) -> bool:
+def _is_text(path: str) -> bool:
     """A name that is not valid text is not one that Claude Code wrote."""
-    return path.isascii() or not any("\ud800" <= character <= "\udfff" for character in path)
+    return not any("\ud800" <= character <= "\udfff" for character in path)
 
 
 def read_file(position: Position, form: Format) -> Iterator[list[Event]]:

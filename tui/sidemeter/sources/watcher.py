@@ -43,7 +43,7 @@ class Watcher:
                     continue
                 batches = read_file(position, file.form)
                 try:
-                    if position.offset <= file.status.st_size < position.offset + _READ_INLINE:
+                    if position.offset <= file.size < position.offset + _READ_INLINE:
                         pending += [event for batch in batches for event in batch]
                     else:
                         while batch := await asyncio.to_thread(next, batches, None):

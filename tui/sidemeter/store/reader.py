@@ -1,6 +1,6 @@
 """Every question asked of the store; those about single requests are under `requests`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, TypeVar
 
 from msgspec import json
@@ -129,8 +129,10 @@ class Reader:
         stored = self._decoded(Position, f"SELECT body FROM positions WHERE path {AMONG}", as_list(found))
         return found | {position.path: position for position in stored}
 
-    def stamps(self, paths: Iterable[str]) -> dict[str, str]:
-        return dict(self._run(f"SELECT path, stamp FROM positions WHERE path {AMONG}", (as_list(paths),)))
+    def changed(self, stamps: Mapping[str, str]) -> set[str]:
+        """The paths that were not read to the end with these stamps."""
+        query = "SELECT key FROM json_each(?) LEFT JOIN positions ON positions.path = key WHERE stamp IS NOT value"
+        return {path for (path,) in self._run(query, (json.encode(stamps).decode(),))}
 
     def skipped_lines(self) -> int:
         return int(self._run("SELECT total(skipped) FROM positions").fetchone()[0])
