@@ -7,9 +7,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from itertools import chain, cycle
+from statistics import median
 
 import grpc
 
+from sidemeter.demo.client import iso
 from sidemeter.units import now
 from tests import wire
 from tests.bench.screen import mib, p95
@@ -17,43 +20,44 @@ from tests.home import SIDEMETER, Home, is_listening, wait_until
 from tests.terminal import Terminal
 
 _BATCH, _BATCHES, _SENDERS, _AGENTS = 512, 300, 4, 30
+_BETWEEN_KEYS_S = 0.25
 _EXPORT = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
 # With those that `wire.record` always has, the attributes of a real 2.1.312 event.
 _REST = {
     "user.id": "3c" * 32,
     "terminal.type": "tmux",
-    "event.timestamp": "2027-01-02T07:10:25.161Z",
-    "event.sequence": 13,
     "prompt.id": wire.SESSION,
-    "cache_creation_5m_tokens": 1500,
     "cache_creation_1h_tokens": 0,
-    "cost_usd_micros": 250_000,
-    "duration_ms": 495,
-    "ttft_ms": 390,
     "speed": "normal",
     "effort": "medium",
     "agent.name": "general-purpose",
     "query_source": "agent:builtin:general-purpose",
-    "cache_creation_tokens": 1500,
 }
 
 
-def bodies(protocol):
-    start = now() - _BATCH * _BATCHES
+def batches(seed):
+    chance, start, cached = random.Random(seed), now() - _BATCH * _BATCHES, [9000] * _AGENTS
+
+    def record(n):
+        agent, write, micros = n % _AGENTS, chance.randrange(100, 1900), chance.randrange(10_000, 90_000)
+        cached[agent] = cached[agent] % 900_000 + write
+        varied = {
+            "event.timestamp": iso(start + n),
+            "event.sequence": n,
+            "agent_id": f"a{agent:016x}",
+            "output_tokens": chance.randrange(20, 2000),
+            "cache_read_tokens": cached[agent] - write,
+            "cache_creation_tokens": write,
+            "cache_creation_5m_tokens": write,
+            "cost_usd": micros / 10**6,
+            "cost_usd_micros": micros,
+            "duration_ms": chance.randrange(400, 9000),
+            "ttft_ms": chance.randrange(200, 400),
+        }
+        return wire.record(f"{chance.getrandbits(96):024x}", start + n, **_REST, **varied)
+
     for batch in range(_BATCHES):
-        records = [
-            wire.record(
-                f"{random.getrandbits(96):024x}",
-                start + n,
-                agent_id=f"a{n % _AGENTS:016x}",
-                cache_read_tokens=9000 + n // _AGENTS * 1500,
-                **_REST,
-            )
-            for n in range(batch * _BATCH, (batch + 1) * _BATCH)
-        ]
-        yield (
-            json.dumps(wire.logs(*records)).encode() if protocol == "http/json" else wire.protobuf(wire.logs(*records))
-        )
+        yield wire.logs(*map(record, range(batch * _BATCH, (batch + 1) * _BATCH)))
 
 
 def flood(home, protocol, prepared):
@@ -80,34 +84,42 @@ def flood(home, protocol, prepared):
     return _BATCH * _BATCHES / (time.perf_counter() - began)
 
 
+def into_sidemeter(bench, protocol, prepared):
+    """The rate, the time that each key took, and the memory at the end and once the helper has gone."""
+    home, keys = Home(bench.scratch()), []
+    with Terminal([SIDEMETER], home.env) as screen, ThreadPoolExecutor(1) as pool:
+        wait_until(lambda: is_listening(home.http_port) and is_listening(home.grpc_port))
+        time.sleep(1)
+        rate = pool.submit(flood, home, protocol, prepared)
+        for key, shown in cycle((("6", "[6 Log]"), ("1", "[1 Agents]"))):  # each repaints the whole screen
+            time.sleep(_BETWEEN_KEYS_S)
+            if rate.done():
+                break
+            keys.append(screen.time_until(shown, partial(screen.type, key)))
+        memory = mib(screen.process)
+        wait_until(lambda: not screen.process.children())
+        memory += f", {mib(screen.process)}"
+    assert home.total()["requests"] == _BATCH * _BATCHES, "requests were lost"
+    return rate.result(), keys, memory
+
+
+def into_otel_tui(bench, protocol, prepared):
+    home = Home(bench.scratch())
+    options = f"--disable-internal-metrics --host 127.0.0.1 --grpc {home.grpc_port} --http {home.http_port}"
+    with Terminal([bench.otel_tui, *options.split()], home.env) as screen:
+        wait_until(lambda: is_listening(home.http_port) and is_listening(home.grpc_port))
+        return flood(home, protocol, prepared), mib(screen.process)
+
+
 def run(bench):
-    for protocol in ("http/json", "http/protobuf", "grpc"):
-        prepared, home, keys = list(bodies(protocol)), Home(bench.scratch()), []
-        with Terminal([SIDEMETER], home.env) as screen, ThreadPoolExecutor(1) as pool:
-            wait_until(lambda: is_listening(home.http_port) and is_listening(home.grpc_port))  # noqa: B023
-            time.sleep(1)
-            rate = pool.submit(flood, home, protocol, prepared)
-            while not rate.done():
-                for key, shown in (("6", "[6 Log]"), ("1", "[1 Agents]")):
-                    time.sleep(0.1)
-                    keys.append(screen.time_until(shown, partial(screen.type, key)))
-            bench.say(f"{protocol}: requests stored", f"{rate.result():,.0f}/s")
-            bench.say(f"{protocol}: key to screen meanwhile, 95th percentile", f"{p95(keys) * 1000:.0f} ms")
-            bench.say(f"{protocol}: memory afterwards", mib(screen.process))
-            wait_until(lambda: not screen.process.children())
-            bench.say(f"{protocol}: memory once the helper has ended", mib(screen.process))
-        assert home.total()["requests"] == _BATCH * _BATCHES, "requests were lost"
+    as_json = [json.dumps(batch).encode() for batch in batches(bench.seed)]
+    as_protobuf = [wire.protobuf(batch) for batch in batches(bench.seed)]
+    for protocol, prepared in (("http/json", as_json), ("http/protobuf", as_protobuf), ("grpc", as_protobuf)):
+        rates, keys, memories = zip(*(into_sidemeter(bench, protocol, prepared) for _ in range(3)), strict=True)
+        bench.say(f"{protocol}: requests stored", f"{median(rates):,.0f}/s")
+        bench.say(f"{protocol}: key to screen meanwhile, 95th percentile", f"{p95([*chain(*keys)]) * 1000:.0f} ms")
+        bench.say(f"{protocol}: memory with the helper, and after it", memories[-1])
         if bench.otel_tui:
-            ports = [
-                "--disable-internal-metrics",
-                "--host",
-                "127.0.0.1",
-                "--grpc",
-                str(home.grpc_port),
-                "--http",
-                str(home.http_port),
-            ]
-            with Terminal([bench.otel_tui, *ports], home.env) as screen:
-                wait_until(lambda: is_listening(home.http_port) and is_listening(home.grpc_port))  # noqa: B023
-                bench.say(f"{protocol}: otel-tui, in memory", f"{flood(home, protocol, prepared):,.0f}/s")
-                bench.say(f"{protocol}: otel-tui, memory afterwards", mib(screen.process))
+            rate, memory = into_otel_tui(bench, protocol, prepared)
+            bench.say(f"{protocol}: otel-tui, in memory", f"{rate:,.0f}/s")
+            bench.say(f"{protocol}: otel-tui, memory afterwards", memory)

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
@@ -125,8 +126,9 @@ def _workers() -> Iterator[tuple["Executor", Turn]]:
     import multiprocessing
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
-    turn = multiprocessing.Lock()
-    pool = ProcessPoolExecutor(_WORKERS, initializer=_start_worker, initargs=(turn,))
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)  # it spares them the imports
+    turn = context.Lock()
+    pool = ProcessPoolExecutor(_WORKERS, context, initializer=_start_worker, initargs=(turn,))
     try:
         yield pool, turn
     except BrokenExecutor as error:

@@ -18,8 +18,8 @@ from sidemeter.places import Places
 from sidemeter.store.settlement import Written
 from sidemeter.units import DOLLAR, HOUR, MINUTE, SECOND, Clock
 
-_REST_A_FRAME, _LONGEST_REST_S = 10, 0.5
-"""Under a flood, frames take about a tenth of the time."""
+_DRAWING_SHARE, _DRAWING_BURST_S, _LONGEST_REST_S = 0.04, 0.15, 0.5
+"""Under a flood, frames are spaced out to keep to a share of the time."""
 _SPIKE = DOLLAR // 2
 _LIVE_FOR = 2 * MINUTE
 
@@ -85,7 +85,7 @@ class Monitor:
             self.refresh()
 
     async def _publish(self) -> None:
-        loop, frames = asyncio.get_running_loop(), Pace(a_second=3, burst=10)
+        loop, drawing = asyncio.get_running_loop(), Pace(_DRAWING_SHARE, _DRAWING_BURST_S)
         judged, rested = None, 0.0
         while True:
             await self._next_frame(rested)
@@ -93,13 +93,14 @@ class Monitor:
             snapshot = self.latest = self.snapshot()
             self.on_snapshot(snapshot)
             took = loop.time() - began
+            drawing.take(took)
+            rested = began + min(_LONGEST_REST_S, drawing.delay(took))
             # Alerts and guards are judged each second, and at once for a miss.
             if judged != (judged := (int(time.time()), snapshot.misses)):
                 for alert in await self._alarm.check(snapshot):
                     self.on_alert(alert)
                     self.refresh()
                 self._guard(snapshot)
-            rested = 0 if frames.take() else began + min(_LONGEST_REST_S, _REST_A_FRAME * took)
 
     async def _next_frame(self, earliest: float) -> None:
         """On the second, so that timers tick evenly; or sooner, for news."""
