@@ -16,6 +16,7 @@ from sidemeter.demo.story import Role, Story
 from sidemeter.units import now
 from tests.home import Home
 
+_LARGEST_BATCH = 512  # the OpenTelemetry SDK's
 _IDS = re.compile(r"(?<=req_)\w{6}|(?<=msg_)\w{6}|\b[0-9a-f]{8}(?=-[0-9a-f]{4}-)|(?<=\ba)[0-9a-f]{6}(?=[0-9a-f]{10}\b)")
 
 
@@ -81,11 +82,11 @@ def busy_fleet(home, agents):
             story.advance(now())
             for client, connection in connections.items():
                 try:
-                    if client.telemetry:
-                        body = json.dumps(otlp_request(client.telemetry))
+                    while client.telemetry:
+                        body = json.dumps(otlp_request(client.telemetry[:_LARGEST_BATCH]))
                         connection.request("POST", "/v1/logs", body, {"Content-Type": "application/json"})
                         connection.getresponse().read()
-                        client.telemetry.clear()
+                        del client.telemetry[:_LARGEST_BATCH]
                 except (OSError, HTTPException):
                     connection.close()  # nothing is listening yet
 

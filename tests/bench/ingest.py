@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from itertools import chain, cycle
+from itertools import chain, cycle, product
 from statistics import median
 
 import grpc
@@ -19,7 +19,9 @@ from tests.bench.screen import mib, p95
 from tests.home import SIDEMETER, Home, is_listening, wait_until
 from tests.terminal import Terminal
 
-_BATCH, _BATCHES, _SENDERS, _AGENTS = 512, 300, 4, 30
+_BATCH, _BATCHES, _AGENTS = 512, 300, 30
+_SENDERS = (4, 10)
+"""Each waits for its answer. Ten is how many an OpenTelemetry Collector runs by default."""
 _BETWEEN_KEYS_S = 0.25
 _EXPORT = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
 # With those that `wire.record` always has, the attributes of a real 2.1.312 event.
@@ -60,7 +62,7 @@ def batches(seed):
         yield wire.logs(*map(record, range(batch * _BATCH, (batch + 1) * _BATCH)))
 
 
-def flood(home, protocol, prepared):
+def flood(home, protocol, prepared, senders):
     """Requests acknowledged a second."""
     queue = iter(prepared)
 
@@ -78,19 +80,19 @@ def flood(home, protocol, prepared):
                 assert (answer.read(), answer.status)[1] == 200
 
     began = time.perf_counter()
-    with ThreadPoolExecutor(_SENDERS) as pool:
-        for sender in [pool.submit(over_grpc if protocol == "grpc" else over_http) for _ in range(_SENDERS)]:
+    with ThreadPoolExecutor(senders) as pool:
+        for sender in [pool.submit(over_grpc if protocol == "grpc" else over_http) for _ in range(senders)]:
             sender.result()
     return _BATCH * _BATCHES / (time.perf_counter() - began)
 
 
-def into_sidemeter(bench, protocol, prepared):
+def into_sidemeter(bench, protocol, prepared, senders):
     """The rate, the time that each key took, and the memory at the end and once the helper has gone."""
     home, keys = Home(bench.scratch()), []
     with Terminal([SIDEMETER], home.env) as screen, ThreadPoolExecutor(1) as pool:
         wait_until(lambda: is_listening(home.http_port) and is_listening(home.grpc_port))
         time.sleep(1)
-        rate = pool.submit(flood, home, protocol, prepared)
+        rate = pool.submit(flood, home, protocol, prepared, senders)
         for key, shown in cycle((("6", "[6 Log]"), ("1", "[1 Agents]"))):  # each repaints the whole screen
             time.sleep(_BETWEEN_KEYS_S)
             if rate.done():
@@ -103,23 +105,25 @@ def into_sidemeter(bench, protocol, prepared):
     return rate.result(), keys, memory
 
 
-def into_otel_tui(bench, protocol, prepared):
+def into_otel_tui(bench, protocol, prepared, senders):
     home = Home(bench.scratch())
     options = f"--disable-internal-metrics --host 127.0.0.1 --grpc {home.grpc_port} --http {home.http_port}"
     with Terminal([bench.otel_tui, *options.split()], home.env) as screen:
         wait_until(lambda: is_listening(home.http_port) and is_listening(home.grpc_port))
-        return flood(home, protocol, prepared), mib(screen.process)
+        return flood(home, protocol, prepared, senders), mib(screen.process)
 
 
 def run(bench):
     as_json = [json.dumps(batch).encode() for batch in batches(bench.seed)]
     as_protobuf = [wire.protobuf(batch) for batch in batches(bench.seed)]
-    for protocol, prepared in (("http/json", as_json), ("http/protobuf", as_protobuf), ("grpc", as_protobuf)):
-        rates, keys, memories = zip(*(into_sidemeter(bench, protocol, prepared) for _ in range(3)), strict=True)
-        bench.say(f"{protocol}: requests stored", f"{median(rates):,.0f}/s")
-        bench.say(f"{protocol}: key to screen meanwhile, 95th percentile", f"{p95([*chain(*keys)]) * 1000:.0f} ms")
-        bench.say(f"{protocol}: memory with the helper, and after it", memories[-1])
+    ways = {"http/json": as_json, "http/protobuf": as_protobuf, "grpc": as_protobuf}
+    for senders, (protocol, prepared) in product(_SENDERS, ways.items()):
+        runs, how = [into_sidemeter(bench, protocol, prepared, senders) for _ in range(3)], f"{protocol} × {senders}"
+        rates, keys, memories = zip(*runs, strict=True)
+        bench.say(f"{how}: requests stored", f"{median(rates):,.0f}/s")
+        bench.say(f"{how}: key to screen meanwhile, 95th percentile", f"{p95([*chain(*keys)]) * 1000:.0f} ms")
+        bench.say(f"{how}: memory with the helper, and after it", memories[-1])
         if bench.otel_tui:
-            rate, memory = into_otel_tui(bench, protocol, prepared)
-            bench.say(f"{protocol}: otel-tui, in memory", f"{rate:,.0f}/s")
-            bench.say(f"{protocol}: otel-tui, memory afterwards", memory)
+            rate, memory = into_otel_tui(bench, protocol, prepared, senders)
+            bench.say(f"{how}: otel-tui, in memory", f"{rate:,.0f}/s")
+            bench.say(f"{how}: otel-tui, memory afterwards", memory)

@@ -18,14 +18,14 @@ from sidemeter.sources.otlp.export import Intake
 from sidemeter.sources.otlp.helper import Signal
 
 _TOO_LARGE = f"the request is larger than {MOST_BYTES >> 20} MiB"
-_MOST_BODIES = 4
+_MOST_BODIES, _MOST_SMALL_BODIES, _SMALL = 4, 12, 2**20
 _BODY_TIMEOUT_S = 30
 
 
 class HttpServer:
     def __init__(self, intake: Intake, token: str) -> None:
         self._intake, self._token = intake, token
-        self._room = asyncio.Semaphore(_MOST_BODIES)
+        self._room, self._room_for_small = asyncio.Semaphore(_MOST_BODIES), asyncio.Semaphore(_MOST_SMALL_BODIES)
         app = web.Application(client_max_size=MOST_BYTES + 1)
         app.router.add_post("/v1/{signal:logs|metrics|traces}", self._handle)
         self._runner = web.AppRunner(app, access_log=None, auto_decompress=False, shutdown_timeout=0.1)
@@ -53,8 +53,9 @@ class HttpServer:
         if (request.content_length or 0) > MOST_BYTES:
             return _refusal(request, 413, _TOO_LARGE)
         signal = cast(Signal, request.match_info["signal"])
+        is_small = encoding != "gzip" and 0 < (request.content_length or 0) <= _SMALL
         try:
-            async with self._room:
+            async with self._room_for_small if is_small else self._room:
                 async with asyncio.timeout(_BODY_TIMEOUT_S):
                     body = await request.read()
                 if encoding == "gzip":
