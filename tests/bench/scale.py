@@ -16,7 +16,7 @@ from sidemeter.ui.dashboard import Dashboard
 from sidemeter.units import DAY, HOUR, MINUTE, now
 from tests.bench import commands, homes
 from tests.bench.screen import cpu_percent, mib
-from tests.home import SIDEMETER, Home
+from tests.home import SIDEMETER, Home, wait_until
 from tests.terminal import Terminal
 from tests.wire import OPUS
 
@@ -53,8 +53,9 @@ def run(bench):
     folder = bench.kept / "huge"
     history = commands.on_history(bench, "ten times", folder, homes.synthetic(folder, 1_500_000, bench.seed), runs=1)
     home = Home(history.folder)  # the same store, under a fleet of its own
-    with homes.busy_fleet(home, 300), Terminal([SIDEMETER], home.env) as screen:
+    with homes.busy_fleet(home, 300) as story, Terminal([SIDEMETER], home.env) as screen:
         screen.wait_for("Busy agent")
+        wait_until(lambda: not any(client.telemetry for client in story.clients), 120)  # the fleet's backlog
         time.sleep(10)
         bench.say("ten times: CPU with 300 busy agents", f"{cpu_percent(screen.process):.1f}%")
         bench.say("ten times: memory with 300 busy agents", mib(screen.process))

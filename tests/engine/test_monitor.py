@@ -19,7 +19,7 @@ from tests.home import is_listening, wait_until
 from tests.sources.test_debug_log import RUN
 from tests.sources.test_sessions import register
 from tests.staging import until
-from tests.wire import append, logs, record, reply, usage, write
+from tests.wire import SESSION, append, logs, record, reply, usage, write
 
 
 def counts(monitor, requests):
@@ -187,7 +187,7 @@ async def test_a_failed_history_load_is_tried_again(home, start, monkeypatch):
         return real(writer, events)
 
     monkeypatch.setattr(Writer, "write", write_or_fail)
-    assert (await start()).collector.reader.requests.exist()
+    assert (await start()).collector.reader.requests.of(SESSION)
     assert not failures
 
 

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidemeter.engine.viewer import Viewer
-from sidemeter.events import Activity, Client, Clients, Label, Request, SessionTotal, Tick, Usage
+from sidemeter.events import UNATTRIBUTED, Activity, Client, Clients, Label, Request, SessionTotal, Tick, Usage
 from sidemeter.ui.actions import Keymap
 from sidemeter.ui.dashboard import Dashboard
-from sidemeter.units import DOLLAR, MINUTE, SECOND
+from sidemeter.units import DAY, DOLLAR, HOUR, MINUTE, SECOND
 from tests.conftest import Books
 from tests.home import Home
 from tests.wire import OPUS, T0
@@ -30,7 +30,15 @@ def events(now):
     usages = st.sampled_from([Usage(OPUS, 5, 200, 0, 50_000), Usage(OPUS, 5, 200, 50_000, 900), Usage("new", 700, 9)])
     sources, kinds = st.sampled_from(["otlp", "transcript"]), st.sampled_from(["agent", "summary"])
     return st.one_of(
-        st.builds(request, st.integers(0, 12), sources, threads | st.just(""), kinds, usages, times),
+        st.builds(
+            request,
+            st.integers(0, 12),
+            sources,
+            threads | st.sampled_from(["", "s" + UNATTRIBUTED]),
+            kinds,
+            usages,
+            times,
+        ),
         st.builds(Tick, threads, times, st.sampled_from(["whole", "skipped"]), st.just("")),
         st.builds(Activity, threads, times, st.sampled_from(["tool", "finished"]), st.just("Bash"), st.booleans()),
         st.builds(Label, threads, st.just("s"), st.sampled_from(["Short", "A task with a rather long name, this"])),
@@ -53,6 +61,19 @@ def test_following_the_writes_shows_what_the_store_holds(tmp_path, data):
             afresh.observe(RUNNING)
             snapshot = books.viewer.snapshot(books.now)
             assert snapshot == afresh.snapshot(books.now)
+
+
+def test_an_agent_that_moved_on_unseen_is_read_afresh_when_its_session_is_shown(books):
+    usage, long_ago = Usage(OPUS, 1_000_000, 0), T0 - 3 * HOUR
+    books.viewer.observe(Clients((Client("s", T0, checked=True),)))
+    for number in (0, 9):
+        books.viewer.hear_of(books.writer.write([request(number, "otlp", "a1", "agent", usage, long_ago + number)]))
+        books.snapshot(0)
+    sessions = books.viewer.snapshot(T0, DAY).sessions
+    assert {session.main.key: session.total.cost for session in sessions} == {
+        "s": 4 * DOLLAR,
+        "after clear": 4 * DOLLAR,
+    }
 
 
 def test_a_frame_drawn_from_the_last_equals_one_drawn_afresh(books):

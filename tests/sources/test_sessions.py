@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 
+import psutil
+
 from sidemeter.events import Activity
 from sidemeter.sources.sessions import Sessions
 from sidemeter.units import now
@@ -25,6 +27,19 @@ def test_a_client_is_found_with_its_debug_file_until_it_crashes(home):
         client.kill()
     clients, ended = sessions.changes(3)
     assert (clients.running, ended) == ((), Activity("s1", 3, "ended", verdict=True))
+
+
+def test_a_client_that_may_not_be_looked_into_is_still_seen_to_end(home, monkeypatch):
+    def denied(_):
+        raise psutil.AccessDenied
+
+    monkeypatch.setattr(psutil.Process, "cmdline", denied)
+    sessions = Sessions(home.places.claude)
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as client:
+        register(home, client.pid)
+        assert [found.checked for found in sessions.changes(1)[0].running] == [False]
+        client.kill()
+    assert sessions.changes(2)[0].running == ()
 
 
 def test_clear_ends_one_session_and_starts_another(home):

@@ -185,6 +185,11 @@ def test_spend_with_nobody_typing(books, turn, origin):
     assert {bucket.origin for bucket, _ in books.reader.lifetime(SESSION)} == {origin or "", ""}
 
 
+def test_a_message_that_is_not_understood_is_not_a_person_typing(books):
+    books.write(prompt(0, turnOrigin="scheduled"), prompt(1, [{"type": 7}]), reply("a", 2), prompt(3, {"new": "shape"}))
+    assert (books.total()["unattended_cost_usd"], books.snapshot(4).sessions[0].main.condition) == (0.00204, "waiting")
+
+
 def test_a_fork_of_a_cleared_session_is_known_by_its_mark(books):
     books.write(reply("a", sessionId=FORK, session_id="before clear", requestSessionId=SESSION), session=FORK)
     books.write(reply("a", session_id="before clear"))

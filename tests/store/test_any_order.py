@@ -66,7 +66,7 @@ def stored(folder, batches):
 
 @given(sightings(), st.data())
 def test_order_and_repetition_change_nothing(tmp_path, monkeypatch, made, data):
-    monkeypatch.setattr(runs, "_LONGEST_RUN", data.draw(st.sampled_from([1, 2, 128])))
+    monkeypatch.setattr(runs, "_LONGEST_RUN", data.draw(st.sampled_from([1, 2, 64])))
     count, seen = made
     shuffled = data.draw(st.permutations(seen + data.draw(st.lists(st.sampled_from(seen), max_size=4))))
     size = data.draw(st.integers(1, 3))

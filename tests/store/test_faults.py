@@ -70,6 +70,28 @@ def test_kill_9_during_import(home):
     assert_sound(home)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the fault reaches the workers by fork")
+@pytest.mark.parametrize("victim", ["worker", "parent"])
+def test_an_import_that_is_cut_short_ends_at_once_and_the_next_completes_it(home, victim):
+    for session in range(8):
+        lines = (reply(f"{session}-{n}", n, sessionId=f"s{session}") for n in range(20))
+        write(home.places, *lines, session=f"s{session}")
+    script = f"""import os, signal, sys, time
+from sidemeter.cli import main
+from sidemeter.engine import catch_up
+from sidemeter.store.writer import Writer
+
+def write(*_):
+    os.kill(*((os.getpid(), signal.SIGKILL) if {victim == "worker"} else (os.getppid(), signal.SIGINT)))
+    time.sleep(600)
+
+catch_up._SMALLEST_JOB, Writer.write = 1, write
+sys.exit(main(["report"]))"""
+    done = subprocess.run([sys.executable, "-c", script], env=home.env, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, "was ended" in done.stderr) == ((1, True) if victim == "worker" else (130, False))
+    assert home.total()["requests"] == 160
+
+
 def has_ended(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() == psutil.STATUS_ZOMBIE

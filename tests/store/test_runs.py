@@ -5,7 +5,7 @@ from zlib import crc32
 import pytest
 
 from sidemeter.store import runs
-from sidemeter.units import DAY
+from sidemeter.units import DAY, HOUR, MINUTE
 from tests.wire import SESSION, T0, record, reply, usage
 
 
@@ -32,6 +32,23 @@ def test_a_late_request_in_the_middle_of_a_long_run_is_judged_in_its_place(books
     assert [entry.request.key for entry in books.reader.requests.misses()] == ["msg_150"]
     books.write(*(step(n) for n in range(300) if n != 150), session="copy")
     assert (books.total()["requests"], sum(links(books))) == (300, 300)
+
+
+def test_a_late_request_rewrites_only_the_runs_near_it_unless_it_changes_the_rest(books):
+    def rows():
+        return set(books.writer.database.sql.execute("SELECT * FROM runs"))
+
+    def step(n, **tokens):
+        return reply(str(n), n, usage(read=50_000, **tokens))
+
+    books.write(step(0, write=10))
+    for n in range(2, 30):
+        books.write(step(n))
+    before = rows()
+    books.send(record("2", T0 + 2000, cache_read_tokens=50_000))
+    assert 1 <= len(before - rows()) <= 3
+    books.write(step(1, write=10, write_1h=10))  # the requests after it write nothing, and so inherit its lifetime
+    assert [entry.lifetime for entry in books.reader.requests.of(SESSION)] == [5 * MINUTE] + [HOUR] * 29
 
 
 def test_a_flood_sent_again_counts_once_wherever_its_links_are(books, monkeypatch):

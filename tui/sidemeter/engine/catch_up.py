@@ -1,15 +1,11 @@
 """Stores everything new in the files in one go, on every core when there is much of it."""
 
-import gc
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager, closing, nullcontext
 
 from sidemeter import units
 from sidemeter.config import Config
-from sidemeter.errors import SidemeterError
 from sidemeter.events import Event, Position
 from sidemeter.places import Places
 from sidemeter.sources.files import File, read_file
@@ -19,16 +15,13 @@ from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from sidemeter.store.writer import Writer
 
-if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
-
 _SMALLEST_JOB = 48 * 2**20
 _LARGEST_JOB = 320 * 2**20
+_PAUSE_S = 0.03
 _WORKERS = min(4, os.cpu_count() or 1)
 
 Job = list[tuple[Position, Format]]
 Progress = Callable[[float], None]
-Turn = AbstractContextManager[object]
 
 
 def open_writer(places: Places, config: Config, clock: units.Clock = units.now) -> Writer:
@@ -48,23 +41,34 @@ def catch_up(
     """Returns the open store, and a message for each file that could not be read.
 
     The caller must not have the store open: SQLite's locks do not survive the fork that starts a worker.
+    Whoever watches `progress` also has live events to store, so commits are then small, with a pause after each.
     """
     writer = open_writer(places, config)
     try:
         writer.prepare_prices()
-        # Whoever watches progress also has live events to store, and these wait for each commit.
         jobs = list(plan(scan(), Reader(writer.database), _SMALLEST_JOB if progress else _LARGEST_JOB))
         if len(jobs) <= 1:
             problems = store(jobs[0], writer) if jobs else []
             writer.prices_for()  # a price that the user has just named applies to what is already stored
             return writer, problems
+
+        from concurrent.futures import as_completed
+
+        from sidemeter.engine.workers import workers
+
         writer.database.close()
-        with _workers() as (pool, turn):
-            with turn:  # the workers read meanwhile, and then find the prices stored
-                results = [pool.submit(_work, job, places, config) for job in jobs]
+        with workers(_WORKERS) as (pool, lock):
+            with lock:  # the workers read meanwhile, and then find the prices stored
+                results = [pool.submit(_work, job, places, config, _PAUSE_S if progress else 0) for job in jobs]
                 writer = writer.reopened()
                 writer.prices_for()
-            return writer, _gather(results, writer, turn, progress)
+            problems = []
+            for done, result in enumerate(as_completed(results), 1):
+                problems += result.result()
+                writer.database.checkpoint()
+                if progress:
+                    progress(done / len(jobs))
+        return writer, problems
     except BaseException:
         writer.database.close()
         raise
@@ -92,7 +96,7 @@ def plan(files: Sequence[File], reader: Reader, largest: int = _LARGEST_JOB) -> 
         yield job
 
 
-def store(job: Job, writer: Writer, turn: Turn | None = None) -> list[str]:
+def store(job: Job, writer: Writer, turn: AbstractContextManager[None] | None = None) -> list[str]:
     """Returns a message for each file that could not be read."""
     events: list[Event] = []
     problems = []
@@ -107,61 +111,10 @@ def store(job: Job, writer: Writer, turn: Turn | None = None) -> list[str]:
     return problems
 
 
-def _gather(results: Sequence["Future[list[str]]"], writer: Writer, turn: Turn, progress: Progress | None) -> list[str]:
-    from concurrent.futures import as_completed
+def _work(job: Job, places: Places, config: Config, pause: float) -> list[str]:
+    from sidemeter.engine.workers import turn
 
-    problems = []
-    for done, result in enumerate(as_completed(results), 1):
-        problems += result.result()
-        writer.database.checkpoint()
-        if progress:
-            with turn:
-                progress(done / len(results))
-    return problems
-
-
-@contextmanager
-def _workers() -> Iterator[tuple["Executor", Turn]]:
-    """And the lock under which they take turns to write. SQLite's own would have them sleep and poll."""
-    import multiprocessing
-    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)  # it spares them the imports
-    turn = context.Lock()
-    pool = ProcessPoolExecutor(_WORKERS, context, initializer=_start_worker, initargs=(turn,))
-    try:
-        yield pool, turn
-    except BrokenExecutor as error:
-        raise SidemeterError("a process that reads history was ended; run this again to carry on") from error
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-_turn: Turn | None = None
-_writer: Writer | None = None
-
-
-def _start_worker(turn: Turn) -> None:
-    """A worker leaves Ctrl-C to its parent, and ends when that does, however it ends."""
-    import multiprocessing
-    import signal
-    import threading
-
-    def leave_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(0)
-
-    global _turn
-    _turn = turn
-    gc.disable()  # nothing here makes cycles, and the collector would walk every request many times
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=leave_with_parent, daemon=True).start()
-
-
-def _work(job: Job, places: Places, config: Config) -> list[str]:
-    global _writer
-    if _writer is None:
-        _writer = open_writer(places, config)
-        _writer.database.expect_bulk()
-    return store(job, _writer, _turn)
+    writer = open_writer(places, config)
+    with closing(writer.database):
+        writer.database.expect_bulk()
+        return store(job, writer, turn(pause))

@@ -1,8 +1,8 @@
 """Loads a monitor's history in a process of its own, so that it costs the screen neither memory nor time."""
 
 import sys
-import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from sidemeter.config import load_config
@@ -34,16 +34,13 @@ async def load_apart(places: Places, before: int, progress: Progress) -> None:
 
 
 def _load(claude: str, data: str, config: str, before: str) -> None:
-    def progress(share: float) -> None:
-        print(share, flush=True)
-        time.sleep(0.03)  # with the workers held back: SQLite's lock is not fair, and live events must get their turn
-
     places = Places(Path(claude), Path(data), Path(config))
 
     def old() -> list[File]:
         return [file for file in Catalogue(places).scan() if file.modified < int(before)]
 
-    catch_up(places, load_config(places.config_file), old, progress)[0].database.close()
+    writer, _ = catch_up(places, load_config(places.config_file), old, partial(print, flush=True))
+    writer.database.close()
 
 
 if __name__ == "__main__":

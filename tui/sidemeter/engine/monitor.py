@@ -96,7 +96,8 @@ class Monitor:
             drawing.take(took)
             rested = began + min(_LONGEST_REST_S, drawing.delay(took))
             # Alerts and guards are judged each second, and at once for a miss.
-            if judged != (judged := (int(time.time()), snapshot.misses)):
+            if (occasion := (int(time.time()), snapshot.misses)) != judged:
+                judged = occasion
                 for alert in await self._alarm.check(snapshot):
                     self.on_alert(alert)
                     self.refresh()

@@ -22,7 +22,7 @@ RANGES = (10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY)
 _ENDED_SHOWN_FOR = HOUR
 _MOST_SESSIONS = 60
 _MISSES_SHOWN = 30
-_WRITES_REMEMBERED = 64
+_WRITES_REMEMBERED, _MOST_SUMS_HELD = 128, 200
 
 
 class Viewer:
@@ -58,7 +58,9 @@ class Viewer:
                 self._sessions.pop(event.session, None)
 
     def hear_of(self, written: Written) -> None:
-        if written.revision > self._revision:
+        """A large write is not worth holding: it is read back instead."""
+        sums = sum(len(change.pulses) + len(change.totals) for change in written.changes.values())
+        if written.revision and sums <= _MOST_SUMS_HELD:
             self._writes.append(written)
 
     def snapshot(self, now: int, length: int = RANGES[0]) -> Snapshot:
@@ -83,13 +85,17 @@ class Viewer:
     def _writes_up_to(self, revision: int) -> list[Written] | None:
         """All since the last snapshot; or None, if any is not known here."""
         writes = [written for written in self._writes if self._revision < written.revision <= revision]
+        self._writes.clear()
         return writes if len(writes) == revision - self._revision else None
 
     def _refresh_threads(self, now: int, length: int, moved_on: bool, writes: list[Written] | None) -> None:
         since = now - max(length, _ENDED_SHOWN_FOR)
         revised = self.reader.threads_revised(self._revision, self._members, since) if self._members else {}
         if moved_on or not self._members or any(map(self._changes_sessions, revised.values())):
-            revised |= self.reader.threads_in(self._choose_sessions(since))
+            newly_shown = self.reader.threads_in(self._choose_sessions(since))
+            for key in newly_shown:
+                self._forget(key)  # if it moved here from a shown session, it has gone unwatched since
+            revised |= newly_shown
         if moved_on:
             self._recents = {}
             self._sessions.clear()
@@ -152,13 +158,14 @@ class Viewer:
         return fleet.facts(thread, spent, self._renewed(known.trail, thread, min(change.since for change in changes)))
 
     def _renewed(self, trail: Trail, thread: Thread, changed_since: int) -> Trail:
-        kept = range(thread.last_at - RECENT, max(changed_since, thread.last_at - RECENT))
-        works = 0 if thread.key.endswith(UNATTRIBUTED) else 2
-        latest = back_to_work(self.reader.requests.newest(thread.key), works, kept.stop, MOST_KEPT)
+        oldest = thread.last_at - RECENT
+        # Mixed conversations have no last working request to read back to, so all that is shown of them is read.
+        since, works = (oldest, 0) if thread.key.endswith(UNATTRIBUTED) else (max(oldest, changed_since), 2)
+        latest = back_to_work(self.reader.requests.newest(thread.key), works, since, MOST_KEPT)
         if any(entry.request.usage.model not in self._prices.by_model for entry in latest[-2:]):
             self._prices = self.reader.prices()
-        ticks = self.reader.marks(Tick, thread.key, kept.stop) if thread.is_agent else []
-        return trail.renewed(kept, latest, ticks, self._prices)
+        ticks = self.reader.marks(Tick, thread.key, since) if thread.is_agent else []
+        return trail.renewed(oldest, since, latest, ticks, self._prices)
 
     def _session(self, key: str, now: int) -> Session:
         members = self._members[key].values()

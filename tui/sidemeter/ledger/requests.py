@@ -46,6 +46,11 @@ class Entry(Struct, array_like=True, frozen=True, gc=False):
         return self.sightings or (self.request,)
 
     @property
+    def carries_on(self) -> bool:
+        """It took its thread's cached conversation a step further."""
+        return self.lifetime > 0 and self.request.kind != "summary"
+
+    @property
     def is_reported(self) -> bool:
         """Telemetry has had it."""
         return self.request.source == "otlp" or len(self.sightings) > 1
@@ -92,9 +97,9 @@ def _twins(local: Iterable[Request], reported: dict[str, Request]) -> Iterable[t
     """Pair sightings by their tokens and time, where either has no request id."""
     by_tokens = defaultdict(list)
     for theirs in reported.values():
-        by_tokens[_fingerprint(theirs)].append(theirs)
+        by_tokens[fingerprint(theirs)].append(theirs)
     for ours in local:
-        for theirs in by_tokens.get(_fingerprint(ours), ()):
+        for theirs in by_tokens.get(fingerprint(ours), ()):
             if ours.request_id and theirs.request_id:
                 continue
             apart = abs(ours.at - theirs.at)
@@ -106,7 +111,8 @@ def _twins(local: Iterable[Request], reported: dict[str, Request]) -> Iterable[t
                 yield apart, ours.key, theirs.key
 
 
-def _fingerprint(sighting: Request) -> tuple[bool, int, int, int]:
+def fingerprint(sighting: Request) -> tuple[bool, int, int, int]:
+    """What twins have in common."""
     return sighting.kind == "summary", sighting.usage.input, sighting.usage.read, sighting.usage.write
 
 

@@ -23,16 +23,18 @@ class Trail(NamedTuple):
     cache: Cache | None = None
     cadence: Cadence = Cadence()
 
-    def renewed(self, kept: range, latest: Sequence[Entry], ticks: Sequence[Tick], prices: Prices) -> "Trail":
-        """Keep the times in `kept`, and take the rest from what follows it.
+    def renewed(
+        self, oldest: int, since: int, latest: Sequence[Entry], ticks: Sequence[Tick], prices: Prices
+    ) -> "Trail":
+        """Forget what is before `oldest`, and take all from `since` on afresh.
 
         `latest` is oldest first, and also reaches back two working requests.
         """
-        fresh = [entry for entry in latest if entry.request.at >= kept.stop]
-        calls = [call for call in self.calls if kept.start <= call.at < kept.stop]
+        fresh = [entry for entry in latest if entry.request.at >= since]
+        calls = [call for call in self.calls if oldest <= call.at < since]
         calls += [as_call(entry) for entry in fresh if entry.request.kind == "summary"]
-        ticks = [*(tick for tick in self.ticks if kept.start <= tick.at < kept.stop), *ticks]
-        unreported = [at for at in self.unreported if kept.start <= at < kept.stop]
+        ticks = [*(tick for tick in self.ticks if oldest <= tick.at < since), *ticks]
+        unreported = [at for at in self.unreported if oldest <= at < since]
         unreported += [entry.request.at for entry in fresh if entry.request.kind in WORK and not entry.is_reported]
 
         works = [entry for entry in latest if entry.request.kind in WORK]

@@ -71,12 +71,16 @@ class Sessions:
 
     def _check(self, file: _SessionFile) -> _Running | None:
         """This runs each second, so a process that is known is only asked whether it is still there."""
-        if (known := self._running.get(file)) is None:
-            return _find(file)
+        known = self._running.get(file)
         with suppress(psutil.Error):
-            if not known.process or (known.process.is_running() and known.process.status() != psutil.STATUS_ZOMBIE):
+            if (
+                known
+                and known.process
+                and known.process.is_running()
+                and known.process.status() != psutil.STATUS_ZOMBIE
+            ):
                 return known
-        return None
+        return _find(file)
 
 
 def _read(path: str) -> _SessionFile | None:
@@ -88,7 +92,7 @@ def _read(path: str) -> _SessionFile | None:
 
 
 def _find(file: _SessionFile) -> _Running | None:
-    process, debug_file = None, ""
+    process, checked, debug_file = None, False, ""
     if _shares_our_processes(file.pid_domain or ""):
         try:
             process = psutil.Process(file.pid)
@@ -96,15 +100,16 @@ def _find(file: _SessionFile) -> _Running | None:
                 return None
             if named := _debug_file(process.cmdline()):
                 debug_file = os.path.realpath(os.path.join(file.cwd or process.cwd(), named))
+            checked = True
         except psutil.AccessDenied:
-            process = None
+            pass
         except (psutil.Error, ValueError, OverflowError):
             return None
     session = clean(file.session_id)
     client = Client(
         session,
         file.started_at,
-        checked=process is not None,
+        checked=checked,
         name=clean(file.name or ""),
         waiting_for=clean(file.waiting_for or ""),
         job=clean(file.job_id or session[:8]) if file.kind == "bg" else "",

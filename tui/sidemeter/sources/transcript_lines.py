@@ -124,11 +124,12 @@ _decoder = msgspec.json.Decoder(Line)
 _decode_content = msgspec.json.Decoder(str | list[Block]).decode
 
 
-def content_of(message: Message) -> str | list[Block]:
+def content_of(message: Message) -> str | list[Block] | None:
+    """None where it is absent, or not understood."""
     try:
         content: str | list[Block] = _decode_content(message.content)
     except UNREADABLE:
-        return ""
+        return None
     return content
 
 

@@ -18,8 +18,10 @@ _LOCAL_COMMAND = ("<command-", "<local-command-", "/compact")
 Input = Literal["result", "interruption", "prompt", "notice"]
 
 
-def classify(line: Line, content: str | list[Block]) -> tuple[Input, Origin]:
+def classify(line: Line, content: str | list[Block] | None) -> tuple[Input, Origin]:
     """What a user line is. Only a prompt has an origin."""
+    if content is None:
+        return "notice", ""
     if isinstance(content, list) and content and content[0].type == "tool_result":
         return "result", ""
     opening = _opening(content)

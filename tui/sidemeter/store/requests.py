@@ -1,8 +1,8 @@
 """Questions about single requests."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
-from sidemeter.ledger.cache import WORK
 from sidemeter.ledger.requests import Entry, in_order
 from sidemeter.ledger.tally import SLOT
 from sidemeter.store.database import Database
@@ -25,17 +25,13 @@ _LINKED_RUNS = " UNION ALL ".join(
     ON link BETWEEN value << {RUN_BITS} AND (value << {RUN_BITS}) + {LAST_RUN} WHERE EXISTS (SELECT 1 FROM {table})"""
     for table in LINK_TABLES
 )
-_IN_ORDER = "ORDER BY last_at, id"
+_IN_ORDER = "ORDER BY last_at"
 _OVERLAPS = f"last_at >= ?1 AND last_at < ?2 + {SLOT} AND first_at < ?2"
 
 
 class Requests:
     def __init__(self, database: Database) -> None:
         self._database, self._run = database, database.sql.execute
-
-    def exist(self) -> bool:
-        with self._database.explained():
-            return self._run("SELECT 1 FROM runs").fetchone() is not None
 
     def named(self, ids: set[str]) -> list[Entry]:
         """Those whose key or request id is one of `ids`."""
@@ -57,9 +53,12 @@ class Requests:
         return [entry for entry in found if since <= entry.request.at < until]
 
     def newest(self, thread: str, before: int = FOREVER) -> Iterator[Entry]:
-        """Newest first, from the runs that end before a time. Read only as far as the caller iterates."""
-        query = "SELECT body FROM runs WHERE thread = ? AND last_at < ? ORDER BY last_at DESC, id DESC"
-        return (entry for (body,) in self._run(query, (thread, before)) for entry in decode_backward(body))
+        """Newest first. Read only as far as the caller iterates."""
+        query = f"SELECT body FROM runs WHERE thread = ?3 AND {_OVERLAPS} {_IN_ORDER} DESC"
+        for (body,) in self._run(query, (0, before, thread)):
+            for entry in decode_backward(body):
+                if entry.request.at < before:
+                    yield entry
 
     def first_at(self, thread: str) -> int | None:
         row = self._run(f"SELECT first_at FROM runs WHERE thread = ? {_IN_ORDER} LIMIT 1", (thread,)).fetchone()
@@ -76,17 +75,24 @@ class Requests:
         query = "SELECT body FROM misses WHERE at >= ? AND at < ? ORDER BY at DESC LIMIT ?"
         return sorted((decode_entry(body) for (body,) in self._run(query, (since, until, most))), key=in_order)
 
-    def tail(self, thread: str, since: int) -> Runs:
-        """The runs that reach a time or later."""
-        rows = self._run(f"SELECT id, body FROM runs WHERE thread = ? AND last_at >= ? {_IN_ORDER}", (thread, since))
-        return {run: decode_run(body) for run, body in rows}
+    def around(self, thread: str, since: int, until: int, works: int) -> tuple[Runs, bool]:
+        """The runs from one time through another, and on for so many working requests; and whether more follow."""
+        runs: Runs = {}
+        query = f"SELECT id, first_at, body FROM runs WHERE thread = ? AND last_at >= ? {_IN_ORDER}"
+        for key, first_at, body in self._run(query, (thread, since)):
+            if first_at > until and works <= 0:
+                return runs, True
+            runs[key] = decode_run(body)
+            works -= sum(entry.request.at > until and entry.carries_on for entry in runs[key])
+        return runs, False
 
     def runs_ending(self, since: int, until: int) -> Iterator[tuple[int, list[Entry]]]:
         rows = self._run("SELECT id, body FROM runs WHERE last_at >= ? AND last_at < ?", (since, until))
         return ((run, decode_run(body)) for run, body in rows)
 
-    def _entries(self, query: str, *values: object) -> list[Entry]:
-        return [entry for (body,) in self._run(query, values) for entry in decode_run(body)]
+    def _entries(self, query: str, *values: object) -> Iterator[Entry]:
+        """A run at a time, since most callers keep few of its entries."""
+        return chain.from_iterable(decode_run(body) for (body,) in self._run(query, values))
 
 
 def back_to_work(newest: Iterable[Entry], works: int, since: int = FOREVER, most: int = 0) -> list[Entry]:
@@ -96,7 +102,7 @@ def back_to_work(newest: Iterable[Entry], works: int, since: int = FOREVER, most
         if works <= 0 and (entry.request.at < since or len(found) >= most):
             break
         found.append(entry)
-        works -= entry.request.kind in WORK and entry.lifetime > 0
+        works -= entry.carries_on
     return found[::-1]
 
 

@@ -1,13 +1,13 @@
 """The form that requests are stored in, and writing it.
 
 A *run* is one row that holds neighbouring requests of one thread, all within one slot. A live request is a run of one,
-and history or a flood goes in by the dozen. A thread's runs never overlap, and their ids rise with time.
+and history or a flood goes in by the dozen. No two of a thread's runs share a moment.
 
 A *link* finds a run from a request's id. It is one integer: the id's checksum, then the run's id. A stranger with the
 same checksum is dropped once its run is read.
 """
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator
 from itertools import count
 from zlib import crc32
@@ -31,7 +31,7 @@ REPORTED = 1
 REPORTED_WITHOUT_ID = 2
 LOCAL_WITHOUT_ID = 4
 
-_LONGEST_RUN = 128
+_LONGEST_RUN = 64
 _GATHERED = range(64, 16_000)
 _pack = msgpack.Encoder().encode
 decode_entry = msgpack.Decoder(Entry).decode
@@ -53,8 +53,8 @@ class Rewrite:
         self._misses: list[tuple[int, int, bytes]] = []
         self._links: list[int] = []
 
-    def replace_tail(self, old: Runs, entries: list[Entry]) -> None:
-        """The thread's runs keep their ids, and so most of their links."""
+    def replace(self, old: Runs, entries: list[Entry]) -> None:
+        """Put entries in place of neighbouring runs of one thread. Those keep their ids, and so most of their links."""
         old_ids = iter(old)
         new = {next(old_ids, 0) or next(self._fresh_ids): run for run in _cut(entries)}
         for key, run in old.items():
@@ -73,14 +73,17 @@ class Rewrite:
         self._links += self._links_of(key, run)
 
     def finish(self) -> None:
-        database, old_links = self._database, self._old_links
-        database.delete("runs", id=self._old_runs)
-        database.delete("misses", at=self._old_misses, run=self._old_runs)
-        for table in LINK_TABLES if old_links else ():
-            database.delete(table, link=old_links.difference(self._links))
+        database = self._database
+        links: Collection[int] = self._links
+        if self._old_runs:
+            database.delete("runs", id=self._old_runs)
+            database.delete("misses", at=self._old_misses, run=self._old_runs)
+            stale, links = self._old_links.difference(links), set(links) - self._old_links
+            for table in LINK_TABLES:
+                database.delete(table, link=stale)
         database.insert("INTO runs", self._runs)
         database.insert("INTO misses", self._misses)
-        if links := set(self._links) - old_links if old_links else self._links:
+        if links:
             self._add_links(links)
 
     def _add_links(self, links: Collection[int]) -> None:
@@ -138,7 +141,8 @@ def _decompressed(body: bytes) -> bytes:
 def _cut(entries: list[Entry]) -> Iterator[list[Entry]]:
     start = 0
     while start < len(entries):
-        next_slot = entries[start].request.at // SLOT * SLOT + SLOT
-        end = min(start + _LONGEST_RUN, bisect_left(entries, next_slot, start, key=time_of))
+        slot_ends = entries[start].request.at // SLOT * SLOT + SLOT - 1
+        last = entries[min(start + _LONGEST_RUN, len(entries)) - 1].request.at
+        end = bisect_right(entries, min(slot_ends, last), start, key=time_of)
         yield entries[start:end]
         start = end

@@ -1,5 +1,6 @@
 """One transaction's changes to the requests and their threads."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -11,7 +12,7 @@ from msgspec import json
 from sidemeter.events import UNATTRIBUTED, UNITEMISED, Request
 from sidemeter.ledger.cache import judge
 from sidemeter.ledger.prices import Prices
-from sidemeter.ledger.requests import TWIN_WINDOW, Entry, in_order, reconcile
+from sidemeter.ledger.requests import TWIN_WINDOW, Entry, fingerprint, in_order, reconcile, time_of
 from sidemeter.ledger.tally import Tally
 from sidemeter.ledger.threads import Thread
 from sidemeter.store.booking import Booking, Change
@@ -97,9 +98,12 @@ class Settlement:
         related = set(self._requests.named(ids))
         if further := {seen.request_id for entry in related for seen in entry.seen} - ids - {""}:
             related.update(self._requests.named(further))
-        return related.union(self._possible_twins(local, reported))
+        if nearby := set(self._nearby(local, reported)):
+            wanted = set(map(fingerprint, chain(local, reported, *(entry.seen for entry in related))))
+            related.update(entry for entry in nearby if not wanted.isdisjoint(map(fingerprint, entry.seen)))
+        return related
 
-    def _possible_twins(self, local: Sequence[Request], reported: Sequence[Request]) -> Iterator[Entry]:
+    def _nearby(self, local: Sequence[Request], reported: Sequence[Request]) -> Iterator[Entry]:
         """Where either side has no request id, only time narrows the search."""
         for group, partner in ((local, REPORTED_WITHOUT_ID), (reported, LOCAL_WITHOUT_ID)):
             if group and self._requests.any_unpaired(partner):
@@ -119,33 +123,40 @@ class Settlement:
         rewrite = Rewrite(self._database, self._telemetry_since)
         for key in keys:
             runs, entries = self._rejudged(self._threads[key], leaving[key], arriving[key])
-            rewrite.replace_tail(runs, entries)
+            rewrite.replace(runs, entries)
+            if entries:
+                self._cover(self._threads[key], entries)
             self.booking.exchange(key, *_difference([*chain(*runs.values())], entries))
         rewrite.finish()
 
     def _rejudged(self, thread: Thread, leaving: list[Entry], arriving: list[Entry]) -> tuple[Runs, list[Entry]]:
-        """The thread's tail as it is stored, and as it should be."""
-        runs: Runs = {}
-        kept: list[Entry] = []
-        earlier: list[Entry] = []
-        if thread.last_at:
-            since = min([entry.request.at for entry in (*leaving, *arriving)])
-            runs = self._requests.tail(thread.key, since) if since <= thread.last_at else {}
-            kept = [entry for run in runs.values() for entry in run if entry.request.at < since]
-            if not thread.key.endswith(UNATTRIBUTED):
-                earlier = back_to_work(chain(reversed(kept), self._requests.newest(thread.key, since)), 2)
-                if not any(entry.lifetime and entry.request.kind != "summary" for entry in earlier):
-                    # Summaries before the first request still lack their model.
-                    runs, kept, earlier = self._requests.tail(thread.key, 0), [], []
-            later, gone = [*chain(*runs.values())][len(kept) :], set(leaving)
-            arriving = arriving + ([entry for entry in later if entry not in gone] if gone else later)
-        if entries := judge(earlier, sorted(arriving, key=in_order), self._prices):
-            thread.cover(entries[0].request.at, entries[-1].request.at)
-            thread.join(entries[-1].request.session, entries[-1].request.at)
-            if entries[-1].request.at >= self._telemetry_since:
-                reported = next((entry.request.at for entry in reversed(entries) if entry.is_reported), 0)
-                thread.last_reported = max(thread.last_reported, reported)
-        return runs, kept + entries
+        """The runs that the change touches, and the entries to put in their place."""
+        if not thread.last_at:
+            return {}, judge([], sorted(arriving, key=in_order), self._prices)
+        times = [entry.request.at for entry in (*leaving, *arriving)]
+        since, gone = min(times), set(leaving)
+        works = 0 if thread.key.endswith(UNATTRIBUTED) else 2
+        earlier = back_to_work(self._requests.newest(thread.key, before=since), works)
+        if works and not any(entry.carries_on for entry in earlier):
+            since, earlier = 0, []  # summaries before the first request still lack their model
+        # A judgement rests on the two working requests before it. Past two that stay as they were, so does the rest.
+        for until in (max(times), FOREVER):
+            runs, has_more = self._requests.around(thread.key, since, until, works)
+            stored = [*chain(*runs.values())]
+            split = bisect_left(stored, since, key=time_of)
+            later = [entry for entry in stored[split:] if entry not in gone] if gone else stored[split:]
+            entries = stored[:split] + judge(earlier, sorted(arriving + later, key=in_order), self._prices)
+            if not has_more or back_to_work(reversed(entries), works) == back_to_work(reversed(stored), works):
+                break
+        return runs, entries
+
+    def _cover(self, thread: Thread, entries: list[Entry]) -> None:
+        first, last = entries[0].request, entries[-1].request
+        thread.cover(first.at, last.at)
+        thread.join(last.session, last.at)
+        if last.at >= self._telemetry_since:
+            reported = next((entry.request.at for entry in reversed(entries) if entry.is_reported), 0)
+            thread.last_reported = max(thread.last_reported, reported)
 
 
 def _windows(sightings: Iterable[Request]) -> list[tuple[int, int]]:

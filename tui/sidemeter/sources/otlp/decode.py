@@ -1,13 +1,14 @@
 """OTLP log requests, in JSON or protobuf, into one record shape."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.message import DecodeError
 from msgspec import Struct
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
-from sidemeter.sources.otlp.lean_schema import LogsRequest
 from sidemeter.sources.outside_json import UNREADABLE, decode_json
 
 JSON = "application/json"
@@ -82,7 +83,7 @@ def decode_logs(body: bytes, content_type: str, wanted: frozenset[str]) -> Itera
     try:
         if content_type == JSON:
             return _json_records(decode_json(body or b"{}", _Request), wanted)
-        return _protobuf_records(LogsRequest.FromString(body), wanted)
+        return _protobuf_records(ExportLogsServiceRequest.FromString(body), wanted)
     except (*UNREADABLE, DecodeError) as error:
         raise BadRequest(f"not an OTLP logs request: {error}") from error
 
@@ -128,25 +129,25 @@ def _json_attributes(attributes: list[_Attribute] | None, wanted: frozenset[str]
     return found
 
 
-def _protobuf_records(request: Any, wanted: frozenset[str]) -> Iterator[Record]:
+def _protobuf_records(request: ExportLogsServiceRequest, wanted: frozenset[str]) -> Iterator[Record]:
     for logs in request.resource_logs:
-        resource = _protobuf_attributes(logs.resource, _RESOURCE_KEYS)
+        resource = _protobuf_attributes(logs.resource.attributes, _RESOURCE_KEYS)
         service, version = str(resource.get("service.name", "")), str(resource.get("service.version", ""))
         for scope in logs.scope_logs:
             for record in scope.log_records:
-                attributes = _protobuf_attributes(record, wanted)
+                attributes = _protobuf_attributes(record.attributes, wanted)
                 if "event.name" not in attributes:
                     attributes["event.name"] = record.event_name
                 yield Record(service, version, record.time_unix_nano or record.observed_time_unix_nano, attributes)
 
 
-def _protobuf_attributes(owner: Any, wanted: frozenset[str]) -> dict[str, Any]:
-    found, look_up = {}, owner.attributes.get
-    for key in wanted:
-        if (value := look_up(key)) is None:
-            continue
-        if given := value.string_value or value.int_value or value.double_value:
-            found[key] = given
-        elif value.WhichOneof("value") in ("int_value", "double_value"):
-            found[key] = 0
+def _protobuf_attributes(attributes: Sequence[KeyValue], wanted: frozenset[str]) -> dict[str, Any]:
+    found = {}
+    for attribute in attributes[:]:  # a slice is made in one call, where iterating makes one for each
+        if (key := attribute.key) in wanted:
+            value = attribute.value
+            if given := value.string_value or value.int_value or value.double_value:
+                found[key] = given
+            elif value.WhichOneof("value") in ("int_value", "double_value"):
+                found[key] = 0
     return found
