@@ -17,6 +17,7 @@ from sidemeter.store.writer import Writer
 
 _SMALLEST_JOB = 48 * 2**20
 _LARGEST_JOB = 320 * 2**20
+_JOBS_A_CHECKPOINT = 3
 _PAUSE_S = 0.03
 _WORKERS = min(4, os.cpu_count() or 1)
 
@@ -65,7 +66,8 @@ def catch_up(
             problems = []
             for done, result in enumerate(as_completed(results), 1):
                 problems += result.result()
-                writer.database.checkpoint()
+                if (len(jobs) - done) % _JOBS_A_CHECKPOINT == 1:  # the last comes while the last job runs
+                    writer.database.checkpoint()
                 if progress:
                     progress(done / len(jobs))
         return writer, problems

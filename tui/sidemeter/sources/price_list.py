@@ -106,7 +106,8 @@ def _at_tier(rate: Any, above: int) -> int:
 
 
 def _load_library() -> None:
-    """Without running the package's own module, which takes a third of the time to bring in a downloader."""
+    """Without pydantic's search for plugins, or the package's own module with its downloader: nearly half the time."""
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
     if package := find_spec("genai_prices"):
         sys.modules[package.name] = module_from_spec(package)
     import_module("genai_prices.data")

@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 
 from sidemeter.events import Event, Heard, Position, Source
 
-CHUNK = 2**19
+CHUNK = 2**21
 LONGEST_LINE = 128 * 2**20
 _LARGEST_DOCUMENT = 8 * 2**20
 _CHECKED_BYTES = 256

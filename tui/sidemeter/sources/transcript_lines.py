@@ -22,13 +22,13 @@ class ServerTools(Struct, gc=False):
 
 class WireUsage(Struct, gc=False):
     input_tokens: Tokens | None = 0
-    output_tokens: Tokens | None = 0
-    cache_read_input_tokens: Tokens | None = 0
     cache_creation_input_tokens: Tokens | None = 0
-    cache_creation: CacheWrites | None = None
+    cache_read_input_tokens: Tokens | None = 0
+    output_tokens: Tokens | None = 0
     server_tool_use: ServerTools | None = None
-    speed: str | None = None
+    cache_creation: CacheWrites | None = None
     iterations: "list[WireUsage] | None" = None
+    speed: str | None = None
     type: str | None = None
     model: str | None = None
 
@@ -88,30 +88,32 @@ class ToolResult(Struct, rename="camel", gc=False):
 
 
 class Line(Struct, rename="camel", gc=False):
+    # The usual fields, in the order in which Claude Code writes them, which the decoder tries first.
+    is_sidechain: bool = False
+    agent_id: str | None = None
+    message: Message | str | None = None
+    request_id: str | None = None
+    attachment: Attachment | None = None
     type: str = ""
-    subtype: str | None = None
-    timestamp: Annotated[datetime, Meta(tz=True)] | None = None
     uuid: str | None = None
+    timestamp: Annotated[datetime, Meta(tz=True)] | None = None
+    effort: str | int | None = None
+    tool_use_result: ToolResult | str | list[Raw] | bool | float | None = None
+    cwd: str | None = None
     session_id: str | None = None
+    version: str | None = None
+
     first_session_id: str | None = field(default=None, name="session_id")
     """A fork rewrites `sessionId` in the lines that it copies, and leaves this."""
     request_session_id: str | None = None
     """Newer clients name here the session that a copied line came from."""
-    agent_id: str | None = None
-    is_sidechain: bool = False
+    subtype: str | None = None
     is_meta: bool = False
     is_compact_summary: bool = False
-    cwd: str | None = None
-    version: str | None = None
-    request_id: str | None = None
-    effort: str | int | None = None
-    message: Message | str | None = None
     origin: TurnOrigin | str | None = None
     turn_origin: str | None = None
-    tool_use_result: ToolResult | str | list[Raw] | bool | float | None = None
     operation: str | None = None
     content: Any = None
-    attachment: Attachment | None = None
     compact_metadata: CompactMetadata | None = None
     ai_title: str | None = None
     custom_title: str | None = None
