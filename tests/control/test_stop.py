@@ -10,10 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from sidemeter.control.plan import idle_targets, rechecked
+from sidemeter.events import Activity, Client, Clients
 from sidemeter.units import MINUTE, now
 from tests.home import SIDEMETER, wait_until
 from tests.sources.test_sessions import register
-from tests.wire import SESSION, append, reply, write
+from tests.wire import SESSION, T0, append, notification, reply, write
 
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="the plugin is JavaScript")
 
@@ -175,6 +177,15 @@ def test_a_background_session_stops_through_claude(home, answer, status):
     done = home.run("stop", "Nightly", "--yes")
     assert (done.returncode, (home.folder / "asked").read_text().splitlines()[0]) == (status, "stop job1")
     assert ("no daemon" in done.stderr) == bool(status)
+
+
+def test_a_second_source_saying_that_an_agent_is_parked_is_not_its_waking(books):
+    books.viewer.observe(Clients((Client(SESSION, T0, checked=True),)))
+    books.write(reply("a"), agent="a1")
+    books.write(notification("a1", 1, "completed", "waiting on its own background work"))
+    asked = idle_targets(books.snapshot(4))
+    books.writer.write([Activity("a1", T0 + 3000, "parked", verdict=True)])
+    assert [target.changed for target in rechecked(asked, books.snapshot(5), for_idleness=True)] == [""]
 
 
 def test_an_interactive_session_is_never_ended(home):

@@ -36,6 +36,10 @@ class Target(NamedTuple):
         return [self.row, *self.agents] if self.job else self.agents
 
     @property
+    def last_request(self) -> int:
+        return max((row.last_request for row in self.ending), default=0)
+
+    @property
     def obstacle(self) -> str:
         """Why it cannot be stopped, if it cannot."""
         if self.changed:
@@ -89,7 +93,7 @@ def rechecked(asked: Iterable[Target], snapshot: Snapshot, for_idleness: bool) -
         new = Target(*(snapshot.find(old.row.key) or (old.session, old.row)))
         if {row.key for row in new.ending} - {row.key for row in old.ending}:
             new = new._replace(changed="it started another agent")
-        elif for_idleness and new.row.alive and (new.row.idle_for or -1) < (old.row.idle_for or -1):
+        elif for_idleness and new.row.alive and (new.row.idle_for is None or new.last_request > old.last_request):
             new = new._replace(changed="it woke")
         targets.append(new)
     return targets
