@@ -28,10 +28,13 @@ def counts(monitor, requests):
 
 async def test_folders_that_come_later_or_are_made_again_are_followed(home, start):
     monitor = await start()
-    for number in (1, 2):
+    for number in (1, 2, 3, 4):
         write(home.places, reply(f"{number}", base=now()), agent=f"a{number}")
         await counts(monitor, number)
-        shutil.rmtree(home.places.claude)
+        if number == 2:  # made again at once, so that it was never seen to be missing
+            shutil.rmtree(home.places.claude)
+            (home.places.claude / "projects").mkdir(parents=True)
+            await asyncio.sleep(0.3)
     assert ("transcripts", "live") in monitor.latest.health
     assert ("otlp", "off") in monitor.latest.health
 

@@ -4,7 +4,7 @@ import asyncio
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 
-from watchfiles import awatch
+from watchfiles import Change, awatch
 
 from sidemeter.bus import Bus
 from sidemeter.events import Position
@@ -116,6 +116,9 @@ class Watcher:
             first.cancel()
         pace = Pace(a_second=2, burst=30)
         while changed is not None:
+            if any(change == Change.deleted and os.path.join(path, "") in folders for change, path in changed):
+                stop.set()  # the watch went with its folder, even if that is already back
+                return
             if files := self._files_at({path for _, path in changed}):
                 pace.take()
                 await self.read(files)

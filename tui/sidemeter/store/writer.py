@@ -33,7 +33,6 @@ from sidemeter.units import DAY, SECOND, Clock
 
 E = TypeVar("E")
 
-_HEARD_WITHIN = 5 * SECOND
 _NO_PRICES = Prices({})
 
 
@@ -171,7 +170,7 @@ class Writer:
 
     def _keep_hearings(self, hearings: Sequence[Heard]) -> None:
         for source, at in dict(sorted([(heard.source, heard.at) for heard in hearings])).items():
-            if at > (self._reader.note(int, "heard", source) or 0) + _HEARD_WITHIN:
+            if at > (self._reader.note(int, "heard", source) or 0) + SECOND:
                 self.database.keep_note("heard", source, at)
 
     def _keep_total(self, total: SessionTotal) -> None:
