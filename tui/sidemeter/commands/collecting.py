@@ -34,7 +34,7 @@ def collecting_config(places: Places, options: Namespace) -> Config:
 def tune_interpreter() -> None:
     """Under a flood the store's thread must give way quickly, and full collections must be rare."""
     sys.setswitchinterval(0.001)
-    gc.set_threshold(5000, 20, 200)
+    gc.set_threshold(10_000, 20, 100)
 
 
 def _check_listen(receiver: Receiver) -> None:

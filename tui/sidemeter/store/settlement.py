@@ -139,6 +139,8 @@ class Settlement:
         earlier = back_to_work(self._requests.newest(thread.key, before=since), works)
         if works and not any(entry.carries_on for entry in earlier):
             since, earlier = 0, []  # summaries before the first request still lack their model
+        if since > thread.last_at:
+            return {}, judge(earlier, sorted(arriving, key=in_order), self._prices)
         # A judgement rests on the two working requests before it. Past two that stay as they were, so does the rest.
         for until in (max(times), FOREVER):
             runs, has_more = self._requests.around(thread.key, since, until, works)
