@@ -2,9 +2,11 @@
 
 import argparse
 import importlib
+import multiprocessing
 import os
 import shutil
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 SUITES = ("commands", "screen", "ingest", "scale", "plugin")
@@ -23,6 +25,10 @@ class Bench:
         print(f"{what:<72}{figure:>14}", flush=True)
 
 
+def run_suite(name, bench):
+    importlib.import_module(f"tests.bench.{name}").run(bench)
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.bench", description=__doc__)
     parser.add_argument(
@@ -36,7 +42,9 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="sidemeter-bench-") as scratch:
         for suite in options.suites or SUITES:
-            importlib.import_module(f"tests.bench.{suite}").run(Bench(options, scratch))
+            # Each in a process of its own, so that none measures the memory that another left behind.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+                pool.submit(run_suite, suite, Bench(options, scratch)).result()
 
 
 main()
