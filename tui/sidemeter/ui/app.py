@@ -147,7 +147,7 @@ class SidemeterApp(App[None], inherit_bindings=False):
         if self._page_loader:
             self._page_loader.cancel()
         if self.dashboard.view != "agents":
-            self._page_loader = self.run_worker(self._keep_page_fresh())
+            self._page_loader = self.run_worker(self._keep_page_fresh)
 
     async def _keep_page_fresh(self) -> None:
         board, loop = self.dashboard, asyncio.get_running_loop()
