@@ -38,7 +38,7 @@ class Trail(NamedTuple):
         unreported += [entry.request.at for entry in fresh if entry.request.kind in WORK and not entry.is_reported]
 
         works = [entry for entry in latest if entry.request.kind in WORK]
-        work = next((entry for entry in reversed(works) if entry.lifetime), None)
+        work = next((entry for entry in reversed(works) if entry.carries_on), None)
         costs = next_request_costs(work, prices) if work else None
         return Trail(
             calls[-MOST_KEPT:],

@@ -44,8 +44,8 @@ class Booking:
             return
         self.note_change(thread, min(map(time_of, (*gone[:1], *come[:1]))))
         was, now = (bisect_left(entries, self._pulses_since, key=time_of) for entries in (gone, come))
-        pulses = _difference(gone[was:], come[now:], PULSE)
-        totals = _difference(gone[:was], come[:now], SLOT)
+        pulses = _net_sums(gone[was:], come[now:], PULSE)
+        totals = _net_sums(gone[:was], come[:now], SLOT)
         totals += grouped(pulses, lambda b: Bucket(thread, b.slot // SLOT * SLOT, *b[2:])).items()
         self.changes[thread].pulses += pulses
         self.changes[thread].totals += totals
@@ -95,7 +95,7 @@ class Booking:
         return own.at, [(Bucket(key, slot, session, "unitemised", "", ""), Tally(cost=cost)) for slot, cost in changes]
 
 
-def _difference(gone: list[Entry], come: list[Entry], slot: int) -> Sums:
+def _net_sums(gone: list[Entry], come: list[Entry], slot: int) -> Sums:
     sums = tallies(come, slot) if come else []
     if not gone:
         return sums

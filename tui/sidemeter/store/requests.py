@@ -31,7 +31,7 @@ _OVERLAPS = f"last_at >= ?1 AND last_at < ?2 + {SLOT} AND first_at < ?2"
 
 class Requests:
     def __init__(self, database: Database) -> None:
-        self._database, self._run = database, database.sql.execute
+        self._run = database.sql.execute
 
     def named(self, ids: set[str]) -> list[Entry]:
         """Those whose key or request id is one of `ids`."""

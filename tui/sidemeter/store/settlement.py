@@ -58,7 +58,8 @@ class Settlement:
     def add(self, sightings: Sequence[Request]) -> None:
         local = [sighting for sighting in sightings if sighting.source != "otlp"]
         reported = [sighting for sighting in sightings if sighting.source == "otlp"]
-        self._reach_back(reported)
+        if reported:
+            self._reach_back(min([sighting.at for sighting in reported]))
         related = self._related(local, reported)
         self._replace(related, reconcile([*(seen for entry in related for seen in entry.seen), *sightings]))
 
@@ -79,10 +80,10 @@ class Settlement:
         self._database.insert("OR REPLACE INTO threads", rows)
         return Written(revision, dict(self.booking.changes), self.booking.net)
 
-    def _reach_back(self, reported: Sequence[Request]) -> None:
+    def _reach_back(self, reported_at: int) -> None:
         """Request ids serve only to join telemetry, so history from well before any is spared their links."""
-        since = min([sighting.at for sighting in reported], default=FOREVER) // DAY * DAY - DAY
-        if reported and since < self._telemetry_since:
+        since = reported_at // DAY * DAY - DAY
+        if since < self._telemetry_since:
             rewrite = Rewrite(self._database, since)
             for run in self._requests.runs_ending(since, self._telemetry_since):
                 rewrite.link(*run)
@@ -116,7 +117,7 @@ class Settlement:
                 yield from self._requests.of(key, since, until)
 
     def _replace(self, old: Collection[Entry], new: Sequence[Entry]) -> None:
-        """Put `new` in place of `old`, and judge again whatever follows either in its thread."""
+        """Put `new` in place of `old`, and judge again whatever rests on either in its thread."""
         leaving, arriving = _by_thread(old), _by_thread(new)
         keys = sorted(leaving.keys() | arriving.keys())
         self.load(keys)
