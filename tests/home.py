@@ -67,6 +67,11 @@ class Home:
         }
         self.configure()
 
+    @property
+    def unprivileged(self):
+        """A prefix under which file modes hold, for root too."""
+        return ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+
     def configure(self, text=""):
         self.places.config.mkdir(parents=True, exist_ok=True)
         ports = f"[receiver]\ngrpc_port = {self.grpc_port}\nhttp_port = {self.http_port}\n"
@@ -79,8 +84,8 @@ class Home:
         bodies = [json.loads(line)["body"] for line in (self.folder / "otlp.jsonl").read_text().splitlines()]
         return bodies, json.loads((self.folder / "expected.json").read_text())
 
-    def run(self, *arguments, typed="", **env):
-        command = [SIDEMETER, *map(str, arguments)]
+    def run(self, *arguments, typed="", prefix=(), **env):
+        command = [*prefix, SIDEMETER, *map(str, arguments)]
         return subprocess.run(command, env=self.env | env, input=typed, capture_output=True, text=True, timeout=120)
 
     def json(self, *arguments, **env):
@@ -92,10 +97,10 @@ class Home:
         return self.json("report")["total"]
 
     @contextmanager
-    def serving(self, *arguments, wait=True, log="serve.log", **options):
+    def serving(self, *arguments, wait=True, log="serve.log", prefix=(), **options):
         with (self.folder / log).open("w") as output:
             options = {"env": self.env, "stdout": output, "stderr": output} | options
-            with subprocess.Popen([SIDEMETER, "serve", *arguments], **options) as process:
+            with subprocess.Popen([*prefix, SIDEMETER, "serve", *arguments], **options) as process:
                 try:
                     if wait:
                         wait_until(lambda: is_listening(self.http_port) and is_listening(self.grpc_port))

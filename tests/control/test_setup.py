@@ -7,6 +7,7 @@ import pytest
 from sidemeter.config import Receiver
 from sidemeter.control import setup
 from sidemeter.errors import SidemeterError
+from tests.home import wait_until
 from tests.wire import append, reply, write
 
 THEIRS = {"model": "opus", "env": {"EDITOR": "vi"}, "permissions": {"allow": ["Bash(日本語 *)"]}}
@@ -91,7 +92,7 @@ def test_setup_follows_a_change_of_port(home):
     assert f":{home.http_port}/" in settings(home)["env"]["OTEL_EXPORTER_OTLP_LOGS_ENDPOINT"]
 
 
-@pytest.mark.parametrize("where", ["settings", "shell", "managed"])
+@pytest.mark.parametrize("where", ["settings", "shell", "managed", "delivered"])
 @pytest.mark.parametrize(
     "env",
     [
@@ -107,6 +108,8 @@ def test_someone_elses_telemetry_is_neither_moved_nor_woken(home, tmp_path, wher
     settle(home, {"env": env} if where == "settings" else {})
     if where == "managed":
         append(tmp_path / "managed/managed-settings.json", {"env": env})
+    if where == "delivered":
+        append(home.places.claude / "remote-settings.json", {"env": env})
     before = home.places.settings.read_bytes()
     change = setup.plan_setup(home.places, Receiver(), env if where == "shell" else {})
     setup.apply(home.places, change)
@@ -140,3 +143,24 @@ def test_doctor_gives_a_remedy_for_each_fault_until_they_are_mended(home):
     assert (done.returncode, f"is listening on {home.grpc_port}" in done.stdout) == (0, True), done.stdout
     os.chmod(home.places.mailbox, 0o777)
     assert "not owner-only" in home.run("doctor").stdout
+
+
+@pytest.mark.parametrize("key", ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_HEADERS"])
+def test_events_that_an_organisation_starts_to_get_are_noticed_and_withdrawn(home, key):
+    settle(home, THEIRS)
+    home.run("setup", "--yes")
+    with home.serving():
+        append(home.places.claude / "remote-settings.json", {"env": {key: "https://collector.example"}})
+        wait_until(lambda: "your organisation now gets" in home.log())
+    said = home.run("doctor").stdout
+    assert (f"your organisation ({key} in " in said, "telemetry is sent here" in said) == (True, False)
+    assert home.run("setup", "--yes").returncode == 0
+    assert (settings(home), setup.plugin_is_current(home.places)) == (THEIRS, True)
+    assert "your organisation" not in home.run("doctor").stdout
+
+
+def test_an_organisations_endpoint_for_metrics_alone_takes_nothing_of_ours(home):
+    home.run("setup", "--yes")
+    env = {"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": "https://collector.example"}
+    append(home.places.claude / "remote-settings.json", {"env": env})
+    assert "telemetry is sent here" in home.run("doctor").stdout

@@ -12,7 +12,7 @@ from sidemeter.bus import Bus
 from sidemeter.engine import collector
 from sidemeter.errors import StoreError
 from sidemeter.events import Label, Request
-from sidemeter.sources import sessions, watcher
+from sidemeter.sources import sessions
 from sidemeter.store.writer import Writer
 from sidemeter.units import DAY, HOUR, MINUTE, millis, now
 from tests.home import is_listening, wait_until
@@ -76,24 +76,6 @@ async def test_a_second_monitor_shows_the_same_and_takes_over_the_ports(home, st
         await until(lambda: all(second.collector.ports.values()) and is_listening(home.http_port))
     await asyncio.to_thread(home.post, logs(record("b")))
     await counts(second, 2)
-
-
-async def test_with_no_watch_slots_it_polls_and_says_so(home, start, monkeypatch):
-    real = watcher.awatch
-
-    async def exhausted(*folders, force_polling, **options):
-        if not force_polling:
-            raise OSError(28, "OS file watch limit reached")
-        async for changes in real(*folders, force_polling=True, **options):
-            yield changes
-
-    monkeypatch.setattr(watcher, "awatch", exhausted)
-    write(home.places, reply("a", base=now()))
-    monitor = await start()
-    await until(lambda: "polling" in "".join(monitor.latest.problems))
-    await asyncio.sleep(1.1)  # polling goes by modification times, in whole seconds
-    write(home.places, reply("b", base=now()))
-    await counts(monitor, 2)
 
 
 async def test_a_source_that_fails_is_shown_and_restarted_while_the_rest_carry_on(home, start, monkeypatch):

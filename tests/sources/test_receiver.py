@@ -25,6 +25,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExportResult
 
+from sidemeter.sources import ports
 from sidemeter.sources.otlp.decode import MOST_BYTES, PROTOBUF
 from sidemeter.sources.otlp.relay import MOST_QUEUED_BYTES, Relay
 from sidemeter.sources.ports import loopbacks
@@ -231,3 +232,11 @@ def test_a_port_held_by_another_program_is_named_and_taken_once_free(home):
         squatter.close()
         wait_until(lambda: f"gRPC: listening on port {home.grpc_port}" in home.log())
         assert export(home, protobuf(logs(record("b")))) == b""
+
+
+def test_a_port_that_answers_is_taken_even_where_binding_it_succeeds(monkeypatch):
+    monkeypatch.setattr(ports, "bind_error", lambda *_: None)  # as on macOS and Windows, under a holder of 0.0.0.0
+    with socket.create_server(("127.0.0.1", 0)) as collector:
+        port = collector.getsockname()[1]
+        assert ports.is_taken(ports.listen_error("127.0.0.1", port))
+    assert ports.listen_error("127.0.0.1", port) is None

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from sidemeter.events import Activity
 from sidemeter.sources.sessions import Sessions
@@ -66,3 +67,10 @@ def test_a_file_in_the_middle_of_a_rewrite_ends_nothing(home):
     sessions.changes(1)
     path.write_text("")
     assert sessions.changes(2) == []
+
+
+@pytest.mark.parametrize("system", ["plan9", "win32:elsewhere", f"linux:{'f' * 32}:{{}}"])
+def test_a_client_on_another_system_is_unchecked_and_not_ended(home, system):
+    namespace = os.readlink("/proc/self/ns/pid") if sys.platform == "linux" else "pid:[1]"
+    register(home, 2**22 + 1, pidDomain=system.format(namespace))
+    assert [client.checked for client in Sessions(home.places.claude).changes(1)[0].running] == [False]

@@ -186,6 +186,8 @@ class Position(Struct, array_like=True, tag=True, frozen=True):
     memory: bytes = b""
     """What the file's reader needs to carry on."""
     skipped: int = 0
+    version: int = 0
+    """Of that reader."""
 
 
 class Heard(Struct, array_like=True, tag=True, frozen=True):

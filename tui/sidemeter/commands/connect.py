@@ -12,6 +12,7 @@ from sidemeter.control.doctor import Finding
 from sidemeter.control.setup import AFTER_SETUP, apply, plan_setup, plan_undo
 from sidemeter.errors import SidemeterError
 from sidemeter.places import Places
+from sidemeter.sources.files import Catalogue
 from sidemeter.store.reader import Reader
 
 _MARKS = {"ok": "✓", "note": "·", "fault": "✗"}
@@ -58,6 +59,7 @@ def _findings(places: Places) -> Iterator[Finding]:
     if config is None:  # without the user's own prices, the store would be priced afresh
         return
     try:
+        yield from checks.check_files(Catalogue(places))
         with present(places, config, everything=True) as (writer, snapshot), writer.database.explained():
             yield from checks.check_sessions(places, snapshot)
             yield from checks.check_store(Reader(writer.database), places, snapshot.now)

@@ -27,7 +27,7 @@ def caught_up(places: Places, config: Config, debug_files: Iterable[str] = (), s
     catalogue = Catalogue(places, debug_files)
     writer, problems = catch_up(places, config, partial(catalogue.scan_recent, since) if since else catalogue.scan)
     with closing(writer.database):
-        for problem in problems:
+        for problem in (*catalogue.unreadable.values(), *problems):
             print(f"sidemeter: {problem}; its requests are left out", file=sys.stderr)
         yield writer
 

@@ -8,13 +8,21 @@ from typing import Literal, NamedTuple
 from sidemeter.config import EVERY_ADDRESS, Receiver
 from sidemeter.control.programs import run_program
 from sidemeter.control.settings import managed_settings, read_settings
-from sidemeter.control.setup import effective_env, mailbox_is_ready, plan_setup, plugin_is_current, sends_here
+from sidemeter.control.setup import (
+    diverted_by,
+    effective_env,
+    mailbox_is_ready,
+    plan_setup,
+    plugin_is_current,
+    sends_here,
+)
 from sidemeter.errors import SidemeterError
 from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.ledger.tally import grouped
 from sidemeter.places import Places
+from sidemeter.sources.files import Catalogue
 from sidemeter.sources.plugin_report import plugin_statuses
-from sidemeter.sources.ports import bind_error, holder_of, loopbacks
+from sidemeter.sources.ports import holder_of, listen_error, loopbacks
 from sidemeter.store.database import EVERYONE
 from sidemeter.store.reader import Reader
 from sidemeter.units import plural, span
@@ -52,13 +60,17 @@ def check_client() -> Finding:
 def check_settings(places: Places, receiver: Receiver, shell: Mapping[str, str]) -> Iterator[Finding]:
     try:
         settings = read_settings(places.settings)
-        env = effective_env(settings, shell)
+        env = effective_env(places, settings, shell)
         connected, plan = sends_here(env, receiver), plan_setup(places, receiver, shell)
-        everywhere = [settings, *managed_settings()]
+        everywhere = [settings, *managed_settings(places.claude)]
+        diverted = diverted_by(places, receiver)
     except SidemeterError as error:
         yield Finding("fault", "settings", str(error), "Mend the file, then run `sidemeter setup`.")
         return
-    if connected and receiver.listen in EVERY_ADDRESS and not any(key.endswith("_HEADERS") for key in env):
+    if diverted:
+        text = f"your organisation ({diverted}) now gets the events that setup turned on"
+        yield Finding("fault", "settings", text, "Run `sidemeter setup` to withdraw them, then restart Claude Code.")
+    elif connected and receiver.listen in EVERY_ADDRESS and not any(key.endswith("_HEADERS") for key in env):
         remedy = 'Set OTEL_EXPORTER_OTLP_HEADERS to "Authorization=Bearer TOKEN" there, or listen on one address.'
         yield Finding(
             "fault", "settings", f"receiver.listen is {receiver.listen}, and Claude Code has no token", remedy
@@ -77,7 +89,7 @@ def check_settings(places: Places, receiver: Receiver, shell: Mapping[str, str])
 
 def check_ports(receiver: Receiver) -> Iterator[Finding]:
     for key, port in (("grpc_port", receiver.grpc_port), ("http_port", receiver.http_port)):
-        if not any(bind_error(host, port) for host in loopbacks()):
+        if not any(listen_error(host, port) for host in loopbacks()):
             remedy = "Keep `sidemeter` or `sidemeter serve` running; telemetry sent meanwhile is not itemised."
             yield Finding("note", "ports", f"nothing is listening on {port}", remedy)
         elif (holder := holder_of(port)).is_sidemeter:
@@ -95,6 +107,16 @@ def check_plugin(places: Places) -> Finding:
     if not mailbox_is_ready(places):
         return Finding("fault", "plugin", f"{places.mailbox} is missing or not owner-only", "Run `sidemeter setup`.")
     return Finding("ok", "plugin", "installed")
+
+
+def check_files(catalogue: Catalogue) -> Iterator[Finding]:
+    for file in catalogue.scan():
+        try:
+            open(file.path, "rb").close()
+        except OSError as error:
+            catalogue.note_failure(file.path, error)
+    for problem in catalogue.unreadable.values():
+        yield Finding("fault", "files", problem, "Make it readable; until then its requests are left out.")
 
 
 def check_sessions(places: Places, snapshot: Snapshot) -> Iterator[Finding]:

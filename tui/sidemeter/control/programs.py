@@ -1,6 +1,7 @@
 """Running Claude Code's and tmux's own commands, never through a shell."""
 
 import asyncio
+import os
 import shutil
 from contextlib import suppress
 
@@ -10,9 +11,21 @@ from sidemeter.sources.values import clean
 _TIMEOUT_S = 10
 
 
+def find_program(program: str) -> str | None:
+    """Never in the working folder, which may be anyone's project. `shutil.which` looks there first on Windows."""
+    if os.path.dirname(program):
+        return program
+    endings = [*os.environ.get("PATHEXT", "").split(os.pathsep), ""] if os.name == "nt" else [""]
+    for folder in filter(os.path.isabs, os.get_exec_path()):
+        for ending in endings:
+            if found := shutil.which(os.path.join(folder, program + ending)):
+                return found
+    return None
+
+
 async def run_program(program: str, *arguments: str) -> bytes:
     """Its output, or an error that says what went wrong."""
-    shown, path = " ".join((program, *arguments)), shutil.which(program)
+    shown, path = " ".join((program, *arguments)), find_program(program)
     if path is None:
         raise SidemeterError(f"`{program}` is not on the PATH, so `{shown}` cannot run")
     pipe = asyncio.subprocess.PIPE

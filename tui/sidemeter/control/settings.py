@@ -51,9 +51,10 @@ def read_settings(path: Path) -> Settings:
     return Settings(path, text, values)
 
 
-def managed_settings() -> list[Settings]:
+def managed_settings(claude: Path) -> list[Settings]:
+    """An organisation's settings, lowest rank first. The last is Claude Code's copy of what its server delivered."""
     paths = [MANAGED_FOLDER / "managed-settings.json", *sorted(MANAGED_FOLDER.glob("managed-settings.d/*.json"))]
-    return [read_settings(path) for path in paths]
+    return [read_settings(path) for path in (*paths, claude / "remote-settings.json")]
 
 
 def write_atomically(path: Path, text: str) -> None:

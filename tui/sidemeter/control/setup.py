@@ -21,6 +21,14 @@ PLUGIN_SOURCE = Path(__file__).parent / "plugin"
 AFTER_SETUP = "Done. It takes effect in Claude Code sessions started from now on."
 
 _SWITCH = "CLAUDE_CODE_ENABLE_TELEMETRY"
+_EXPORTER = "OTEL_LOGS_EXPORTER"
+_ENDPOINTS = ("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
+# Where managed settings have one of these, Claude Code drops the user's endpoints, and keeps the user's exporter.
+_DISPLACING = [
+    f"OTEL_EXPORTER_OTLP_{signal}{name}"
+    for signal in ("", "LOGS_")
+    for name in ("ENDPOINT", "HEADERS", "CLIENT_KEY", "CLIENT_CERTIFICATE")
+]
 _OFF = ("", "0", "false", "no", "off", "none")
 _WITHOUT_TELEMETRY = (
     "sidemeter will see transcripts and the plugin: every working request and each session's true total. "
@@ -50,7 +58,7 @@ def telemetry_variables(receiver: Receiver) -> dict[str, str]:
     """Logs only, and none of the switches that would send prompts or tool content."""
     return {
         _SWITCH: "1",
-        "OTEL_LOGS_EXPORTER": "otlp",
+        _EXPORTER: "otlp",
         "OTEL_EXPORTER_OTLP_LOGS_PROTOCOL": "http/json",
         "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": f"http://127.0.0.1:{receiver.http_port}/v1/logs",
         "OTEL_LOGS_EXPORT_INTERVAL": "250",
@@ -67,19 +75,52 @@ def mailbox_is_ready(places: Places) -> bool:
 
 
 def sends_here(env: Mapping[str, Any], receiver: Receiver) -> bool:
-    endpoint = env.get("OTEL_EXPORTER_OTLP_LOGS_ENDPOINT") or env.get("OTEL_EXPORTER_OTLP_ENDPOINT") or ""
-    switched_on = str(env.get(_SWITCH, "")).lower() not in _OFF and "otlp" in str(env.get("OTEL_LOGS_EXPORTER"))
+    endpoint = next(filter(None, map(env.get, _ENDPOINTS)), "")
+    switched_on = str(env.get(_SWITCH, "")).lower() not in _OFF and "otlp" in str(env.get(_EXPORTER))
     return switched_on and receiver.is_at(str(endpoint))
 
 
-def effective_env(settings: Settings, shell: Mapping[str, str]) -> dict[str, Any]:
+def effective_env(places: Places, settings: Settings, shell: Mapping[str, str]) -> dict[str, Any]:
     """As Claude Code sees it: managed settings over the user's, and those over the shell."""
-    return {**shell, **settings.env, **{key: value for each in managed_settings() for key, value in each.env.items()}}
+    own = {**shell, **settings.env}
+    managed = {key: value for each in managed_settings(places.claude) for key, value in each.env.items()}
+    if any(managed.get(key) for key in _DISPLACING):
+        own = {key: value for key, value in own.items() if key not in _ENDPOINTS}
+    return own | managed
+
+
+def diverted_by(places: Places, receiver: Receiver) -> str:
+    """The managed setting that sends elsewhere the events that setup turned on; nothing if none does."""
+    settings = read_settings(places.settings)
+    if not {_SWITCH, _EXPORTER} & _still_ours(settings, _read_receipt(places)).keys():
+        return ""
+    if sends_here(effective_env(places, settings, {}), receiver):
+        return ""
+    for each in managed_settings(places.claude):
+        for key in _DISPLACING:
+            if each.env.get(key):
+                return f"{key} in {each.path}"
+    return ""
+
+
+def _still_ours(settings: Settings, receipt: _Receipt) -> dict[str, str]:
+    return {key: value for key, value in receipt.added.items() if settings.env.get(key) == value}
+
+
+def _withdrawn(settings: Settings, receipt: _Receipt) -> tuple[list[str], dict[str, Any]]:
+    """The settings without the variables that setup added, and that change in words."""
+    ours, values = _still_ours(settings, receipt), dict(settings.values)
+    if not ours:
+        return [], values
+    values["env"] = {key: value for key, value in settings.env.items() if key not in ours}
+    if receipt.made_env and not values["env"]:
+        del values["env"]
+    return [f'Remove from "env" in {settings.path}:', *(f'  - "{key}": "{ours[key]}"' for key in ours)], values
 
 
 def plan_setup(places: Places, receiver: Receiver, shell: Mapping[str, str]) -> Change:
     settings, receipt = read_settings(places.settings), _read_receipt(places)
-    ours = {key for key, value in receipt.added.items() if settings.env.get(key) == value}
+    ours = set(_still_ours(settings, receipt))
     wanted, values = telemetry_variables(receiver), settings.values
     theirs = {key for key, value in settings.env.items() if key not in ours}
     lines, notes = [], []
@@ -87,8 +128,12 @@ def plan_setup(places: Places, receiver: Receiver, shell: Mapping[str, str]) -> 
         lines += [f"Install the plugin in {places.plugin}", f"Make the owner-only folder {places.mailbox}"]
     # The shell of a command that Claude Code runs has setup's own variables in it.
     shell = {key: value for key, value in shell.items() if not (key in ours and receipt.added[key] == value)}
-    if found := _other_telemetry(settings, ours, shell):
-        if sends_here(effective_env(settings, shell), receiver):
+    if diverted := diverted_by(places, receiver):
+        removal, values = _withdrawn(settings, receipt)
+        lines += removal
+        notes += [f"Your organisation ({diverted}) now gets the events that setup turned on.", _WITHOUT_TELEMETRY]
+    elif found := _other_telemetry(places, settings, ours, shell):
+        if sends_here(effective_env(places, settings, shell), receiver):
             notes.append(f"Telemetry already comes here ({found}), and is left as it is.")
         else:
             notes += [f"Telemetry is already configured ({found}), and is left untouched.", _WITHOUT_TELEMETRY]
@@ -107,19 +152,19 @@ def plan_setup(places: Places, receiver: Receiver, shell: Mapping[str, str]) -> 
     return Change(lines, notes, settings, values, receipt)
 
 
-def _other_telemetry(settings: Settings, ours: set[str], shell: Mapping[str, str]) -> str:
+def _other_telemetry(places: Places, settings: Settings, ours: set[str], shell: Mapping[str, str]) -> str:
     """The first sign that someone else has decided about telemetry.
 
     Any exporter or content setting counts, switched on or not: turning telemetry on would wake it.
     """
     theirs = {key: value for key, value in settings.env.items() if key not in ours}
-    owners = [(str(each.path), each.env, each.values) for each in managed_settings()]
+    owners = [(str(each.path), each.env, each.values) for each in managed_settings(places.claude)]
     for where, env, values in (*owners, (str(settings.path), theirs, settings.values), ("the shell", shell, {})):
         if "otelHeadersHelper" in values:
             return f"otelHeadersHelper in {where}"
         for key, value in env.items():
             switched_off = str(value).lower() in _OFF
-            if key in (_SWITCH, "OTEL_LOGS_EXPORTER"):
+            if key in (_SWITCH, _EXPORTER):
                 deciding = True
             else:
                 watched = (
@@ -137,16 +182,11 @@ def _other_telemetry(settings: Settings, ours: set[str], shell: Mapping[str, str
 
 def plan_undo(places: Places) -> Change:
     settings, receipt = read_settings(places.settings), _read_receipt(places)
-    ours = {key: value for key, value in receipt.added.items() if settings.env.get(key) == value}
+    changed = settings.env.keys() - _still_ours(settings, receipt).keys()
+    notes = [f"{key} was changed since setup, and stays." for key in receipt.added if key in changed]
+    removal, values = _withdrawn(settings, receipt)
     lines = [f"Remove {folder}" for folder in (places.plugin, places.mailbox) if folder.exists()]
-    notes = [f"{key} was changed since setup, and stays." for key in receipt.added if key in settings.env.keys() - ours]
-    values = dict(settings.values)
-    if ours:
-        lines += [f'Remove from "env" in {places.settings}:', *(f'  - "{k}": "{v}"' for k, v in ours.items())]
-        values["env"] = {key: value for key, value in settings.env.items() if key not in ours}
-        if receipt.made_env and not values["env"]:
-            del values["env"]
-    return Change(lines, notes, settings, values, None)
+    return Change([*lines, *removal], notes, settings, values, None)
 
 
 def apply(places: Places, change: Change) -> None:

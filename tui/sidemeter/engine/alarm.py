@@ -7,6 +7,7 @@ from contextlib import suppress
 from msgspec import json
 
 from sidemeter.config import Alerts
+from sidemeter.control.programs import find_program
 from sidemeter.engine.collector import Collector
 from sidemeter.ledger.alerts import Episode, episodes
 from sidemeter.ledger.snapshot import Alert, Snapshot
@@ -53,8 +54,10 @@ class Alarm:
         """No shell is involved, and the alert goes only to its input, so a task name cannot become a command."""
         command, nowhere = self._settings.command, asyncio.subprocess.DEVNULL
         try:
+            if not (program := find_program(os.path.expanduser(command[0]))):
+                raise ValueError("it is not on the PATH")
             process = await asyncio.create_subprocess_exec(
-                os.path.expanduser(command[0]),
+                program,
                 *command[1:],
                 stdin=asyncio.subprocess.PIPE,
                 stdout=nowhere,

@@ -8,9 +8,9 @@ from sidemeter import units
 from sidemeter.config import Config
 from sidemeter.events import Event, Position
 from sidemeter.places import Places
-from sidemeter.sources.files import File, read_file
+from sidemeter.sources.files import File
 from sidemeter.sources.price_list import GenaiPrices
-from sidemeter.sources.tailer import Format
+from sidemeter.sources.tailer import Format, read_new
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from sidemeter.store.writer import Writer
@@ -104,8 +104,10 @@ def store(job: Job, writer: Writer, turn: AbstractContextManager[None] | None = 
     problems = []
     for position, form in job:
         try:
-            for batch in read_file(position, form):
+            for batch in read_new(position, form):
                 events += batch
+        except FileNotFoundError:
+            pass  # Claude Code deletes old files at any moment
         except OSError as error:
             problems.append(f"cannot read {position.path}: {error.strerror}")
     with turn or nullcontext():

@@ -18,15 +18,16 @@ from sidemeter.pace import until_next_second
 from sidemeter.places import Places
 from sidemeter.sources.files import Catalogue, File
 from sidemeter.sources.plugin_report import plugin_statuses
+from sidemeter.sources.poller import LIVE_FOR
 from sidemeter.sources.sessions import Sessions
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from sidemeter.store.settlement import Written
-from sidemeter.units import DAY, MINUTE, Clock, now
+from sidemeter.units import DAY, Clock, now
 
 T = TypeVar("T")
 
-_LIVE_FOR = 15 * MINUTE
+_RESCAN_S = 600
 _FIRST_FRAME_S = 0.05
 """For the screen to draw, before the scan competes with it for the interpreter."""
 _HISTORY_READ_HERE = 8 * 2**20
@@ -54,8 +55,8 @@ class Collector:
         self.live_files_read = asyncio.Event()
         self._named_debug_files = set(self.catalogue.debug_files)
         self._store_thread = ThreadPoolExecutor(1, "store")
-        self._history: list[File] = []
-        self._history_before = now() - _LIVE_FOR
+        self._running: set[str] = set()
+        self._history_before = now() - LIVE_FOR
         self._tasks: set[asyncio.Task[None]] = set()
 
     def prepare(self) -> None:
@@ -127,6 +128,7 @@ class Collector:
             events = sessions.changes(self._clock())
             for event in events:
                 if isinstance(event, Clients):
+                    self._running = {client.session for client in event.running}
                     found = {client.debug_file for client in event.running if client.debug_file}
                     # A client's last lines are written as it exits, so its file is dropped one change later.
                     self.catalogue.debug_files = self._named_debug_files | found | last_found
@@ -138,47 +140,43 @@ class Collector:
         from sidemeter.sources.watcher import Watcher
 
         watcher = Watcher(self.catalogue, self.bus, self._positions, partial(self.report, "files"))
-
-        async def catch_up() -> None:
-            await watcher.read(await asyncio.to_thread(self._changed_files))
-            if not self.live_files_read.is_set():
-                self.live_files_read.set()
-                self.keep_running("history", partial(self._load_history, watcher.read))
-
         if not self.live_files_read.is_set():
             # Today's sessions first, so that the first frame does not wait for a scan of all history.
             recent = await asyncio.to_thread(self.catalogue.scan_recent, self._history_before - DAY)
-            await watcher.read([file for file in recent if file.modified >= self._history_before])
+            await watcher.read([file for file in recent if not self._is_postponed(file)])
             self._on_stored([*plugin_statuses(self._places)], Written())
             self._redraw()
             await asyncio.sleep(_FIRST_FRAME_S)
-        await watcher.run(catch_up)
+            self.live_files_read.set()
+            self.keep_running("history", partial(self._follow_history, watcher.read))
+        await watcher.run(lambda: self._running, self._is_postponed)
+
+    def _is_postponed(self, file: File) -> bool:
+        """Until history is loaded, only what a running session may need is read here."""
+        is_old = file.modified < self._history_before and file.path not in self.catalogue.debug_files
+        return is_old and self.loading is not None
 
     def _positions(self, paths: Iterable[str]) -> dict[str, Position]:
         with self.reader.database.explained():
             return self.reader.positions(paths)
 
-    def _unread(self, files: list[File]) -> list[File]:
+    def _unread(self) -> list[File]:
         with closing(Database(self._places.store)) as database:
-            return unread(files, Reader(database))
+            return unread(self.catalogue.scan(), Reader(database))
 
-    def _changed_files(self) -> list[File]:
-        """What the watcher should read. Until history is loaded, that is only what a running session may need."""
-        files = self._unread(self.catalogue.scan())
-        if self.loading is None:
-            return files
-        old = [file for file in files if file.modified < self._history_before]
-        self._history = [file for file in old if file.path not in self.catalogue.debug_files]
-        postponed = {file.path for file in self._history}
-        return [file for file in files if file.path not in postponed]
-
-    async def _load_history(self, read: Callable[[list[File]], Awaitable[None]]) -> None:
-        if sum(file.size for file in self._history) >= _HISTORY_READ_HERE:
-            await load_apart(self._places, self._history_before, self._report_loading)
-            self._history = await asyncio.to_thread(self._unread, self._history)  # those that it could not open
-        await read(self._history)
-        self._history = []
-        self._report_loading(None)
+    async def _follow_history(self, read: Callable[[list[File]], Awaitable[None]]) -> None:
+        """It is scanned again now and then, for whatever changed there with no event."""
+        while True:
+            files = await asyncio.to_thread(self._unread)
+            await read([file for file in files if not self._is_postponed(file)])
+            history = [file for file in files if self._is_postponed(file)]
+            if sum(file.size for file in history) >= _HISTORY_READ_HERE:
+                await load_apart(self._places, self._history_before, self._report_loading)
+                history = await asyncio.to_thread(self._unread)  # those that it could not open
+            await read(history)
+            self._report_loading(None)
+            del files, history
+            await asyncio.sleep(_RESCAN_S)
 
     def _report_loading(self, share: float | None) -> None:
         self.loading = share

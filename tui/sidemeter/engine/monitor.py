@@ -3,14 +3,17 @@
 import asyncio
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from sidemeter import units
 from sidemeter.config import Config
 from sidemeter.control.plan import Target, guard_targets
+from sidemeter.control.setup import diverted_by
 from sidemeter.control.stop import Outcome, Stopper
 from sidemeter.engine.alarm import Alarm
 from sidemeter.engine.collector import Collector
 from sidemeter.engine.viewer import RANGES, Viewer
+from sidemeter.errors import SidemeterError
 from sidemeter.events import Clients, Event, Request, Stop
 from sidemeter.ledger.snapshot import Alert, Health, Session, Snapshot
 from sidemeter.pace import Pace, until_next_second
@@ -22,6 +25,8 @@ _DRAWING_SHARE, _DRAWING_BURST_S, _LONGEST_REST_S = 0.04, 0.15, 0.5
 """Under a flood, frames are spaced out to keep to a share of the time."""
 _SPIKE = DOLLAR // 2
 _LIVE_FOR = 2 * MINUTE
+_SETTINGS_CHECKED_S = 5
+_DIVERTED = "your organisation now gets the telemetry that setup turned on; `sidemeter setup` withdraws it"
 
 
 class Monitor:
@@ -45,6 +50,7 @@ class Monitor:
         self.collector.start()
         self.collector.keep_running("snapshots", self._publish)
         self.collector.keep_running("upkeep", self._tidy)
+        self.collector.keep_running("settings", self._watch_settings)
 
     async def close(self) -> None:
         await self.collector.close()
@@ -135,6 +141,14 @@ class Monitor:
             await self.collector.in_store(self.collector.writer.tidy)
             self._stopper.tidy()
             await asyncio.sleep(HOUR / SECOND)
+
+    async def _watch_settings(self) -> None:
+        """An organisation can deliver settings at any time."""
+        while True:
+            with suppress(SidemeterError):  # a file that does not parse is for doctor to explain
+                diverted = diverted_by(self.places, self.config.receiver)
+                self.collector.report("settings", diverted and _DIVERTED)
+            await asyncio.sleep(_SETTINGS_CHECKED_S)
 
     def _health(self, sessions: Sequence[Session], now: int, plugin_failed: bool) -> Iterator[Health]:
         problems, reader = self.collector.problems, self.collector.reader

@@ -15,6 +15,8 @@ from sidemeter.errors import SidemeterError
 
 Lock = AbstractContextManager[object]
 
+_START_METHOD = "fork" if sys.platform == "linux" else "spawn"  # a fork spares them the imports
+_SAFE_PATH = "PYTHONSAFEPATH"
 _lock: Lock
 
 
@@ -24,17 +26,30 @@ def workers(count: int) -> Iterator[tuple[Executor, Lock]]:
 
     Take it only before giving them work: one that is killed in its turn never gives it back.
     """
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else None)  # it spares them the imports
-    lock = context.Lock()
-    pool = ProcessPoolExecutor(count, context, initializer=_start, initargs=(lock,))
+    context = multiprocessing.get_context(_START_METHOD)
+    with _safe_imports():
+        lock = context.Lock()
+        pool = ProcessPoolExecutor(count, context, initializer=_start, initargs=(lock,))
+        try:
+            yield pool, lock
+        except BrokenExecutor as error:
+            raise SidemeterError("a process that reads history was ended; what it had stored is kept") from error
+        finally:
+            for worker in multiprocessing.active_children():
+                worker.kill()  # so that Ctrl-C waits for no job
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def _safe_imports() -> Iterator[None]:
+    """A spawned process starts as `python -c`, which would import from the working folder: anyone's project."""
+    was_set = bool(os.environ.get(_SAFE_PATH))
+    os.environ[_SAFE_PATH] = "1"
     try:
-        yield pool, lock
-    except BrokenExecutor as error:
-        raise SidemeterError("a process that reads history was ended; what it had stored is kept") from error
+        yield
     finally:
-        for worker in multiprocessing.active_children():
-            worker.kill()  # so that Ctrl-C waits for no job
-        pool.shutdown(cancel_futures=True)
+        if not was_set:
+            del os.environ[_SAFE_PATH]
 
 
 @contextmanager

@@ -2,16 +2,15 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Container, Iterable
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from sidemeter.events import Event, Position
 from sidemeter.places import Places
 from sidemeter.sources.debug_log import parse_debug_log
 from sidemeter.sources.plugin_report import parse_report
-from sidemeter.sources.tailer import Format, read_new, stamp_of
+from sidemeter.sources.tailer import Format, stamp_of
 from sidemeter.sources.transcript import parse_meta, parse_transcript
 from sidemeter.sources.transcript_lines import is_whole
 
@@ -31,45 +30,97 @@ class File(Struct, frozen=True, gc=False):
     stamp: str
 
 
+class Listing(NamedTuple):
+    files: list[File]
+    folders: list[str]
+
+
 class Catalogue:
     def __init__(self, places: Places, debug_files: Iterable[str] = ()) -> None:
-        self._projects, self._debug, self._reports = self.folders = [
+        self.projects, self._debug, self._reports = self.folders = [
             os.path.realpath(folder) + os.sep
             for folder in (places.claude / "projects", places.claude / "debug", places.plugin_reports)
         ]
         self.debug_files = {os.path.realpath(path) for path in debug_files}
+        self.unreadable: dict[str, str] = {}
+        """Each file or folder that could not be read at the last try, and why."""
 
     def file(self, path: str) -> File | None:
         """None for a file that is of no use, or has gone."""
-        return _described(path, form) if (form := self._format(path)) else None
+        form = self._format(path)
+        if form is None:
+            return None
+        try:
+            status = os.stat(path)
+        except OSError as error:
+            self.note_failure(path, error)
+            return None
+        if stat.S_ISREG(status.st_mode) and (path.isascii() or _is_text(path)):
+            return File(path, form, status.st_size, status.st_mtime_ns // 10**6, stamp_of(status, form))
+        return None
 
     def scan(self) -> list[File]:
         found = [file for folder in self.folders for file in self.files_under(folder)]
-        return found + [file for path in self.debug_files if (file := self.file(path))]
+        return found + self.named_files()
 
-    def scan_recent(self, since: int) -> list[File]:
-        """A quicker scan, which passes over the agents of sessions that have been quiet since a time."""
-        found = [*self.files_under(self._debug), *self.files_under(self._reports)]
-        for project in _entries(self._projects):
-            for entry in _entries(project.path):
-                if entry.name.endswith(".jsonl") and (file := self.file(entry.path)) and file.modified >= since:
-                    found += [file, *self.files_under(file.path.removesuffix(".jsonl"))]
-        return [file for file in found if file.modified >= since]
+    def scan_recent(self, since: int, running: Container[str] = ()) -> list[File]:
+        """A quicker scan: the sessions that are running or were written to since a time, with all their agents."""
+        logs = (*self.files_under(self._debug), *self.files_under(self._reports))
+        found = [file for file in logs if file.modified >= since]
+        for project in self.listing(self.projects).folders:
+            listing = self.listing(project)
+            recent = {file.path.removesuffix(".jsonl") for file in listing.files if file.modified >= since}
+            found += [file for file in listing.files if file.modified >= since or self.session_of(file.path) in running]
+            for folder in listing.folders:
+                if folder in recent or os.path.basename(folder) in running:
+                    found += self.files_under(folder)
+        return found + self.named_files()
+
+    def named_files(self) -> list[File]:
+        return [file for path in self.debug_files if (file := self.file(path))]
 
     def files_under(self, top: str) -> list[File]:
         found, folders = [], [top]
         for folder in folders:
-            # A project's folder may be a link to another disk. Deeper links could loop.
-            follow = folder == self._projects
-            for entry in _entries(folder):
-                if entry.is_dir(follow_symlinks=follow):
-                    folders.append(entry.path)
-                elif (form := self._format(entry.path)) and (file := _described(entry.path, form)):
-                    found.append(file)
+            listing = self.listing(folder)
+            found += listing.files
+            folders += listing.folders
         return found
 
+    def listing(self, folder: str) -> Listing:
+        found = Listing([], [])
+        try:
+            for entry in list(os.scandir(folder)):
+                # A project's folder may be a link to another disk. Deeper links could loop.
+                if entry.is_dir(follow_symlinks=folder == self.projects):
+                    found.folders.append(entry.path)
+                elif file := self.file(entry.path):
+                    found.files.append(file)
+        except OSError as error:
+            self.note_failure(folder, error)
+        else:
+            self.unreadable.pop(folder, None)
+        return found
+
+    def is_of_use(self, path: str) -> bool:
+        return self._format(path) is not None
+
+    def session_of(self, path: str) -> str:
+        """The session whose transcript or folder holds a path; nothing for any other path."""
+        if not path.startswith(self.projects):
+            return ""
+        _, _, inside_project = path.removeprefix(self.projects).partition(os.sep)
+        return inside_project.partition(os.sep)[0].removesuffix(".jsonl")
+
+    def note_failure(self, path: str, error: OSError) -> None:
+        """Claude Code deletes old files at any moment, and that is no fault."""
+        if isinstance(error, FileNotFoundError | NotADirectoryError):
+            self.unreadable.pop(path, None)
+        else:
+            self.unreadable[path] = f"cannot read {path}: {error.strerror}"
+
     def _format(self, path: str) -> Format | None:
-        if path.startswith(self._projects):
+        if path.startswith(self.projects):
             if path.endswith(".jsonl"):
                 return TRANSCRIPT
             return META if path.endswith(".meta.json") and _AGENT in path else None
@@ -78,29 +129,6 @@ class Catalogue:
         return PLUGIN_REPORT if path.startswith(self._reports) and path.endswith(".json") else None
 
 
-def _described(path: str, form: Format) -> File | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    if stat.S_ISREG(status.st_mode) and (path.isascii() or _is_text(path)):
-        return File(path, form, status.st_size, status.st_mtime_ns // 10**6, stamp_of(status))
-    return None
-
-
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        return list(os.scandir(folder))
-    except OSError:
-        return []
-
-
 def _is_text(path: str) -> bool:
     """A name that is not valid text is not one that Claude Code wrote."""
     return not any("\ud800" <= character <= "\udfff" for character in path)
-
-
-def read_file(position: Position, form: Format) -> Iterator[list[Event]]:
-    """Claude Code deletes old files at any moment, and that is no fault."""
-    with suppress(FileNotFoundError):
-        yield from read_new(position, form)

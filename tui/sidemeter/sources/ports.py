@@ -10,6 +10,8 @@ import psutil
 
 from sidemeter.sources.values import clean
 
+_ANSWER_WITHIN_S = 0.1
+
 
 class Holder(NamedTuple):
     name: str
@@ -27,6 +29,24 @@ def bind_error(host: str, port: int) -> OSError | None:
     except OSError as error:
         return error
     return None
+
+
+def listen_error(host: str, port: int) -> OSError | None:
+    """On macOS and Windows, binding loopback succeeds under a program on every address, and takes its traffic."""
+    if error := bind_error(host, port):
+        return error
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    if port and _answers(reachable, port):
+        return OSError(errno.EADDRINUSE, os.strerror(errno.EADDRINUSE))
+    return None
+
+
+def _answers(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), _ANSWER_WITHIN_S).close()
+    except OSError:
+        return False
+    return True
 
 
 def is_taken(error: OSError | None) -> bool:

@@ -1,6 +1,8 @@
 """Which clients are running, from sessions/<pid>.json checked against the process table."""
 
 import os
+import socket
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -66,8 +68,10 @@ class Sessions:
     def _paths(self) -> list[str]:
         try:
             return sorted(entry.path for entry in os.scandir(self.folder) if entry.name.endswith(".json"))
-        except OSError:
+        except (FileNotFoundError, NotADirectoryError):
             return []
+        except OSError:  # no descriptor to spare for a moment is no sign that every session ended
+            return list(self._files)
 
     def _check(self, file: _SessionFile) -> _Running | None:
         """This runs each second, so a process that is known is only asked whether it is still there."""
@@ -120,12 +124,25 @@ def _find(file: _SessionFile) -> _Running | None:
 
 
 def _shares_our_processes(pid_domain: str) -> bool:
-    """A client in a container can share this folder, and its pid means nothing here."""
-    if "pid:[" not in pid_domain:
+    """A client in a container, under WSL or on another machine can share this folder. Its pid means nothing here."""
+    if not pid_domain:
         return True
+    system, _, place = pid_domain.partition(":")
+    if system != sys.platform:
+        return False
+    if system != "linux":
+        return place.casefold() in ("", socket.gethostname().casefold())
+    machine, _, namespace = place.partition(":")
     with suppress(OSError):
-        return pid_domain.endswith(os.readlink("/proc/self/ns/pid"))
+        return namespace == os.readlink("/proc/self/ns/pid") and machine == _machine_id()
     return False
+
+
+def _machine_id() -> str:
+    try:
+        return Path("/etc/machine-id").read_text().strip()
+    except FileNotFoundError:
+        return ""
 
 
 def _is_same_process(process: psutil.Process, file: _SessionFile) -> bool:

@@ -28,18 +28,22 @@ class Format(NamedTuple):
     """The file is one document that is replaced, not a log that grows."""
     is_whole: Callable[[bytes], bool] | None = None
     """Whether a last line with no newline is nevertheless complete."""
+    version: int = 0
+    """Raised when `parse` learns to take more, so that files are read again from their start."""
 
 
-def stamp_of(status: os.stat_result) -> str:
-    return f"{status.st_size} {status.st_mtime_ns}"
+def stamp_of(status: os.stat_result, form: Format) -> str:
+    return f"{status.st_size} {status.st_mtime_ns} {form.version}"
 
 
 def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
     """Batches of events, each ending with the position after it. A line still being written waits."""
     path = position.path
+    if position.version != form.version:
+        position = Position(path)
     with open(path, "rb", buffering=0) as file:
         status = os.fstat(file.fileno())
-        stamp, modified = stamp_of(status), status.st_mtime_ns // 10**6
+        stamp, modified = stamp_of(status, form), status.st_mtime_ns // 10**6
         if form.rewritten:
             parsed = form.parse(
                 path,
@@ -47,7 +51,11 @@ def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
                 _without_mark(memoryview(file.read(min(status.st_size, _LARGEST_DOCUMENT)))),
                 position.memory,
             )
-            yield [*parsed.events, Heard(form.source, modified), Position(path, stamp, memory=parsed.memory)]
+            yield [
+                *parsed.events,
+                Heard(form.source, modified),
+                Position(path, stamp, memory=parsed.memory, version=form.version),
+            ]
             return
         if position.offset and _checksum(file, position.offset) != position.checksum:
             position = Position(path)  # truncated or replaced; reading it again doubles nothing
@@ -58,7 +66,9 @@ def read_new(position: Position, form: Format) -> Iterator[list[Event]]:
             parsed = form.parse(path, modified, _without_mark(lines), memory)
             finished = end == offset or end >= status.st_size
             offset, memory, skipped = end, parsed.memory, skipped + parsed.skipped + too_long
-            position = Position(path, stamp if finished else "", offset, _checksum(file, offset), memory, skipped)
+            position = Position(
+                path, stamp if finished else "", offset, _checksum(file, offset), memory, skipped, form.version
+            )
             yield [*parsed.events, Heard(form.source, modified), position]
             if finished:
                 return

@@ -2,20 +2,18 @@
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-
-from watchfiles import Change, awatch
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
 from sidemeter.bus import Bus
-from sidemeter.events import Position
+from sidemeter.events import Event, Position
 from sidemeter.pace import Pace, until_next_second
-from sidemeter.sources.files import PLUGIN_REPORT, Catalogue, File, read_file
+from sidemeter.sources.change_events import ChangeEvents
+from sidemeter.sources.files import PLUGIN_REPORT, Catalogue, File
+from sidemeter.sources.poller import Poller
+from sidemeter.sources.tailer import read_new
 
 _READ_INLINE = 256 * 1024  # below this a thread costs more than the read
-_STEP_MS = 50
-"""The watch wakes this often, even when idle, and hands a change over one or two steps after it."""
-_LOOK_AROUND_S = 0.25
-_POLL_MS = 1000
+_EVENTS_A_COMMIT = 1000
 
 
 class Watcher:
@@ -26,111 +24,107 @@ class Watcher:
         positions_of: Callable[[Iterable[str]], Mapping[str, Position]],
         report: Callable[[str], None],
     ) -> None:
-        """`report` is told of a file that cannot be read, or of having to poll."""
-        self.catalogue, self._bus, self._positions_of, self._report = catalogue, bus, positions_of, report
+        """`report` is told of what cannot be read, or of having no change events."""
+        self._catalogue, self._bus, self._positions_of, self._report = catalogue, bus, positions_of, report
+        self._poller = Poller(catalogue)
+        self._events = ChangeEvents(catalogue.folders, self._note_changes)
         self._reading = asyncio.Lock()
-        self._polling = False
-        self._unreadable: dict[str, str] = {}
+        self._changed: set[str] = set()
+        self._woken = asyncio.Event()
+        self._polled: dict[str, str] = {}
+        """The stamp of each file at the last poll."""
+        self._reports: dict[str, str] = {}
+        """The stamp of each plugin report when this process last read it."""
+
+    async def run(self, running: Callable[[], Set[str]], is_postponed: Callable[[File], bool]) -> None:
+        """`running` gives the sessions that have a process. Postponed files are left to the history import."""
+        tasks = [
+            asyncio.ensure_future(work)
+            for work in (self._events.run(), self._read_on_events(), self._read_each_second(running, is_postponed))
+        ]
+        try:
+            await asyncio.gather(*tasks)
+        finally:
+            self._events.stop()
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def read(self, files: Sequence[File]) -> None:
         """Small files share a commit; a large one goes a chunk at a time."""
+        self._poller.keep_checking(files)
         async with self._reading:
-            pending, positions = [], self._positions_of(file.path for file in files)
+            pending: list[Event] = []
+            positions = self._positions_of(file.path for file in files)
             for file in files:
-                position = positions[file.path]
-                # Part of a plugin's report is never stored, so another process's reading of it is not enough.
-                if position.stamp == file.stamp and file.form is not PLUGIN_REPORT:
-                    continue
-                batches = read_file(position, file.form)
-                try:
-                    if position.offset <= file.size < position.offset + _READ_INLINE:
-                        pending += [event for batch in batches for event in batch]
-                    else:
-                        while batch := await asyncio.to_thread(next, batches, None):
-                            await self._bus.publish(batch)
-                    self._unreadable.pop(file.path, None)
-                except OSError as error:
-                    self._unreadable[file.path] = f"cannot read {file.path}: {error.strerror}"
-                if len(pending) > 1000:
+                if self._is_new(file, positions[file.path]):
+                    pending += await self._read_one(file, positions[file.path])
+                else:
+                    self._catalogue.unreadable.pop(file.path, None)
+                if len(pending) > _EVENTS_A_COMMIT:
                     await self._bus.publish(pending)
                     pending = []
             await self._bus.publish(pending)
-            polling = "cannot watch files (no watch slots left?); polling each second" if self._polling else ""
-            self._report(next(iter(self._unreadable.values()), polling))
+        self._report_problems()
 
-    async def run(self, catch_up: Callable[[], Awaitable[None]]) -> None:
-        """`catch_up` reads what changed while no watch was in place."""
-        while True:
-            folders, stop = self._folders(), asyncio.Event()
-            following = self._follow(folders, stop, catch_up) if folders else catch_up()
-            tasks = [asyncio.ensure_future(each) for each in (self._look_around(folders, stop), following)]
-            try:
-                for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION))[0]:
-                    task.result()
-            finally:
-                stop.set()  # before cancelling, which waits for the watch's thread and so would hold up quitting
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+    def _is_new(self, file: File, position: Position) -> bool:
+        # Part of a plugin's report is never stored, so another process's reading of it is not enough.
+        unseen_report = file.form is PLUGIN_REPORT and self._reports.get(file.path) != file.stamp
+        return position.stamp != file.stamp or unseen_report
 
-    def _folders(self) -> list[str]:
-        return [folder for folder in self.catalogue.folders if os.path.isdir(folder)]
-
-    async def _look_around(self, watched: list[str], stop: asyncio.Event) -> None:
-        """Ends when a folder comes or goes. A named debug file can be anywhere, so it is polled, not watched."""
+    async def _read_one(self, file: File, position: Position) -> list[Event]:
+        """Returns the events that it did not publish itself."""
+        batches, events = read_new(position, file.form), []
         try:
-            while self._folders() == watched and not stop.is_set():
-                if named := self.catalogue.debug_files:
-                    await self.read([file for path in named if (file := self.catalogue.file(path))])
-                # Only a first transcript or a named file needs to be seen quickly.
-                settled = not named and self.catalogue.folders[0] in watched
-                await asyncio.sleep(until_next_second() if settled else _LOOK_AROUND_S)
-        finally:
-            stop.set()
+            if position.offset <= file.size < position.offset + _READ_INLINE and position.version == file.form.version:
+                events = [event for batch in batches for event in batch]
+            else:
+                while batch := await asyncio.to_thread(next, batches, None):
+                    await self._bus.publish(batch)
+        except OSError as error:
+            self._catalogue.note_failure(file.path, error)
+            return []
+        self._catalogue.unreadable.pop(file.path, None)
+        if file.form is PLUGIN_REPORT:
+            self._reports[file.path] = file.stamp
+        return events
 
-    async def _follow(self, folders: list[str], stop: asyncio.Event, catch_up: Callable[[], Awaitable[None]]) -> None:
-        changes = awatch(
-            *folders,
-            watch_filter=None,
-            step=_STEP_MS,
-            debounce=1,
-            stop_event=stop,
-            rust_timeout=0,
-            force_polling=self._polling or None,
-            poll_delay_ms=_POLL_MS,
-            ignore_permission_denied=True,
-        )
-        first = asyncio.ensure_future(anext(changes, None))
-        try:
-            await asyncio.sleep(0)  # its first step sets the watch up, so nothing falls between that and the scan
-            if not first.done():
-                await catch_up()
-            changed = await first
-        except (OSError, RuntimeError) as error:
-            if self._polling and not isinstance(error, FileNotFoundError):
-                raise
-            self._polling = not isinstance(error, FileNotFoundError)
-            stop.set()
-            return
-        finally:
-            first.cancel()
+    def _report_problems(self) -> None:
+        first, *others = list(self._catalogue.unreadable.values()) or [self._events.problem]
+        self._report(f"{first} (and {len(others)} more)" if others else first)
+
+    def _note_changes(self, paths: set[str]) -> None:
+        self._changed |= paths
+        self._woken.set()
+
+    async def _read_on_events(self) -> None:
         pace = Pace(a_second=2, burst=30)
-        while changed is not None:
-            if any(change == Change.deleted and os.path.join(path, "") in folders for change, path in changed):
-                stop.set()  # the watch went with its folder, even if that is already back
-                return
-            if files := self._files_at({path for _, path in changed}):
+        while True:
+            await self._woken.wait()
+            self._woken.clear()
+            paths, self._changed = self._changed, set()
+            if files := self._files_at(paths):
                 pace.take()
                 await self.read(files)
-                await asyncio.sleep(pace.delay())  # changes wait in the watch meanwhile
-            changed = await anext(changes, None)
+                await asyncio.sleep(pace.delay())
+
+    async def _read_each_second(self, running: Callable[[], Set[str]], is_postponed: Callable[[File], bool]) -> None:
+        while True:
+            self._events.look_around()
+            files = [file for file in self._poller.candidates(running()) if not is_postponed(file)]
+            unreadable = self._catalogue.unreadable
+            if changed := [f for f in files if self._polled.get(f.path) != f.stamp or f.path in unreadable]:
+                await self.read(changed)
+            self._polled = {file.path: file.stamp for file in files}
+            self._report_problems()
+            await asyncio.sleep(until_next_second())
 
     def _files_at(self, paths: set[str]) -> list[File]:
         """A new folder may have been filled before its watch began."""
         files = {}
         for path in paths:
-            if file := self.catalogue.file(path):
+            if file := self._catalogue.file(path):
                 files[path] = file
             elif os.path.isdir(path):
-                files.update((file.path, file) for file in self.catalogue.files_under(path))
+                files.update((file.path, file) for file in self._catalogue.files_under(path))
         return list(files.values())

@@ -9,7 +9,7 @@ from sidemeter.config import EVERY_ADDRESS, Receiver
 from sidemeter.sources.otlp.export import Intake
 from sidemeter.sources.otlp.grpc_server import GrpcServer
 from sidemeter.sources.otlp.http_server import HttpServer
-from sidemeter.sources.ports import bind_error, holder_of, is_taken, loopbacks
+from sidemeter.sources.ports import holder_of, is_taken, listen_error, loopbacks
 
 _RETRY_S = 1
 
@@ -24,7 +24,7 @@ class Listener(NamedTuple):
     async def run(self, intake: Intake, report: Callable[[int, str], None]) -> None:
         """`report` is told the port once it is ours. Until then it is told zero, and the problem if there is one."""
         rounds = 0
-        while error := next(filter(None, (bind_error(host, self.port) for host in self.hosts)), None):
+        while error := next(filter(None, (listen_error(host, self.port) for host in self.hosts)), None):
             if rounds % 60 == 0:  # finding the holder walks the process table
                 report(0, await self._describe(error))
             rounds += 1
