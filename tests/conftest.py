@@ -15,6 +15,7 @@ from sidemeter.sources import price_list
 from sidemeter.sources.files import Catalogue
 from sidemeter.sources.otlp.decode import JSON
 from sidemeter.sources.otlp.helper import read_body
+from sidemeter.sources.sessions import Sessions
 from sidemeter.store.reader import Reader
 from sidemeter.units import FOREVER, MINUTE
 from tests import wire
@@ -81,6 +82,14 @@ class Books:
 
     def causes(self):
         return [entry.miss.cause for entry in self.reader.requests.misses()]
+
+    def as_when_frozen(self):
+        """The screen beside an unpacked recording, just after its last request."""
+        self.read()
+        self.now = max(thread.last_at for thread in self.reader.threads_active().values()) + 1000
+        for event in Sessions(self.places.claude).changes(self.now):
+            self.viewer.observe(event)
+        return self.viewer.snapshot(self.now)
 
     def snapshot(self, seconds):
         self.now = wire.T0 + round(seconds * 1000)

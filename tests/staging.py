@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 
 from sidemeter.demo.stage import Stage
 from sidemeter.engine.catch_up import unread
+from sidemeter.ledger.waiting import SAMPLED_EVERY, processes_to_sample
 from sidemeter.ui.app import SidemeterApp
-from sidemeter.units import millis
+from sidemeter.units import SECOND, millis
 
 START = millis(datetime(2026, 12, 15, 14, 20, tzinfo=UTC))
 
@@ -43,8 +44,13 @@ class Staged:
             and snapshot.loading is None
             and not any(client.telemetry for client in clients)
             and not unread(monitor.collector.catalogue.scan(), monitor.collector.reader)
+            and self._commands_are_sampled(snapshot)
             and snapshot == monitor.snapshot()
         )
+
+    def _commands_are_sampled(self, snapshot):
+        samples = self.stage.monitor.collector.reader.last_commands(processes_to_sample(snapshot, SECOND))
+        return all(sample and self.now - sample.at < SAMPLED_EVERY for sample in samples.values())
 
     async def press(self, pilot, *keys):
         await pilot.press(*keys)

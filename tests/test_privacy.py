@@ -11,8 +11,8 @@ from lz4.block import decompress
 from sidemeter.demo.client import iso
 from sidemeter.units import now
 from tests.home import SIDEMETER, is_listening, wait_until
+from tests.running import register
 from tests.sources.test_receiver import export
-from tests.sources.test_sessions import register
 from tests.terminal import Terminal
 from tests.wire import SESSION, append, line, logs, notification, prompt, protobuf, record, reply, usage, write
 

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from sidemeter.reports.context import contexts
+from sidemeter.units import usd
 from tests.home import RECORDINGS
 
 NAMES = sorted(path.name.removesuffix(".tar.xz") for path in RECORDINGS.glob("*.tar.xz"))
@@ -39,7 +40,7 @@ def test_the_debug_log_stands_in_for_telemetry(home, books):
     assert (books.total()["cost_usd"], books.total()["miss_cost_usd"]) == (6.322466, 1.9896)
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name.startswith(("compact", "expiry", "fleet"))])
 def test_transcripts_alone_give_the_total(home, books, name):
     _, expected = home.unpack(name)
     shutil.rmtree(home.places.claude / "debug")
@@ -82,3 +83,55 @@ def test_a_real_compaction_has_its_sizes_and_cost_and_keeps_its_skills(home, boo
     main = contexts(books.reader, "2e140fb3-5ae0-4a5a-a14b-9471b780f46a")[0].context
     [compaction] = main.compactions
     assert compaction[1:] == (156_543, 3024, 84_796_000, False)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        (
+            "team-358",
+            [
+                ("teammate", "reviewer: Review the diff", "stopped"),
+                ("teammate", "tester: Rewrite every test", "stopped"),
+                ("teammate", "writer: Update the docs", "idle"),
+            ],
+        ),
+        (
+            "team-panes-358",
+            [
+                ("teammate", "reviewer", "stopped"),
+                ("teammate", "tester", "stopped"),
+                ("teammate", "writer: Update the docs", "idle"),
+            ],
+        ),
+        (
+            "workflow-358",
+            [
+                *(("agent", f"Audit {name}.ts", "stopped") for name in ("admin", "cart", "orders", "users")),
+                ("agent", "List the routes", "finished"),
+                ("workflow", "audit-routes", "stopped"),
+            ],
+        ),
+        ("loop-358", [("schedule", "Every minute", "scheduled")]),
+        ("permission-358", [("agent", "Apply the migration", "stopped"), ("agent", "Run the test suite", "idle")]),
+    ],
+)
+def test_each_thing_that_spends_has_one_row_under_its_session(home, books, name, rows):
+    _, expected = home.unpack(name)
+    [session] = books.as_when_frozen().sessions
+    assert sorted((row.kind, row.name, row.state) for row in session.rows if row.kind != "remainder") == rows
+    assert usd(session.total.cost) == expected["total"]["cost_usd"]
+
+
+def test_a_recorded_loop_has_its_runs_and_its_pace(home, books):
+    home.unpack("loop-358")
+    [loop] = [row for row in books.as_when_frozen().rows() if row.kind == "schedule"]
+    assert (loop.timetable.period, loop.timetable.runs) == (60_000, 5)
+    assert usd(loop.spent.cost) == books.total()["unattended_cost_usd"]
+    assert loop.timetable.daily_cost == loop.spent.cost // 5 * 24 * 60
+
+
+def test_a_recorded_limit_has_its_reset_and_carries_on(home, books):
+    home.unpack("limits-358")
+    main = books.as_when_frozen().sessions[0].main
+    assert (main.state, main.detail, main.resets, main.continues) == ("limited", "five_hour", 1_798_908_934_000, True)

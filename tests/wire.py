@@ -38,6 +38,22 @@ def reply(name, seconds=0, tokens=None, model=OPUS, tool=None, message=None, **f
     return line("assistant", seconds, **({"requestId": f"req_{name}", "message": body} | fields))
 
 
+def call(name, seconds, tool, given=None, **fields):
+    content = [{"type": "tool_use", "id": f"tool_{name}", "name": tool, "input": given or {}}]
+    return reply(name, seconds, tool=tool, message={"content": content}, **fields)
+
+
+def result(name, seconds, outcome=None, **fields):
+    message = {"content": [{"type": "tool_result", "tool_use_id": f"tool_{name}"}]}
+    return line("user", seconds, message=message, toolUseResult=outcome or {}, **fields)
+
+
+def api_error(seconds, text="Limit reached", error="rate_limit", status=429, **fields):
+    message = {"content": [{"type": "text", "text": text}], "stop_reason": "stop_sequence"}
+    marks = {"isApiErrorMessage": True, "error": error, "apiErrorStatus": status}
+    return reply("error", seconds, usage(0, 0), "<synthetic>", message=message, **marks, **fields)
+
+
 def prompt(seconds, text="Go on.", **fields):
     return line("user", seconds, message={"role": "user", "content": text}, **fields)
 
@@ -51,9 +67,11 @@ def cost_state(dollars, started=T0, duration=0):
     return {"type": "cost-state", "totalCostUSD": dollars, "startTime": started, "totalDuration": duration}
 
 
-def transcript_path(places, agent=None, session=SESSION):
+def transcript_path(places, agent=None, session=SESSION, run=None):
     folder = places.claude / "projects" / "-home-dev-shop"
-    return folder / (f"{session}/subagents/agent-{agent}.jsonl" if agent else f"{session}.jsonl")
+    if agent is None:
+        return folder / f"{session}.jsonl"
+    return folder / session / (f"subagents/workflows/{run}" if run else "subagents") / f"agent-{agent}.jsonl"
 
 
 def append(path, *lines):
@@ -63,10 +81,10 @@ def append(path, *lines):
     return path
 
 
-def write(places, *lines, agent=None, session=SESSION, task=None, parent=None):
-    path = append(transcript_path(places, agent, session), *lines)
+def write(places, *lines, agent=None, session=SESSION, task=None, parent=None, run=None, **meta):
+    path = append(transcript_path(places, agent, session, run), *lines)
     if task:
-        path.with_suffix(".meta.json").write_text(json.dumps({"description": task, "parentAgentId": parent}))
+        path.with_suffix(".meta.json").write_text(json.dumps({"description": task, "parentAgentId": parent} | meta))
     return path
 
 

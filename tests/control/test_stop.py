@@ -2,61 +2,36 @@
 
 import json
 import os
-import shutil
 import subprocess
 import time
-from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
 
 import pytest
 
 from sidemeter.control.plan import idle_targets, rechecked
 from sidemeter.events import Activity, Client, Clients
 from sidemeter.units import MINUTE, now
+from tests import running
 from tests.home import SIDEMETER, wait_until
-from tests.sources.test_sessions import register
-from tests.wire import SESSION, T0, append, notification, reply, write
+from tests.running import needs_node, register
+from tests.wire import SESSION, T0, append, notification, reply, usage, write
 
-needs_node = pytest.mark.skipif(not shutil.which("node"), reason="the plugin is JavaScript")
+plugin = partial(running.plugin, agents=[{"id": "a11"}, {"id": "a12"}, {"id": "a2"}])
 
 
 @pytest.fixture
 def fleet(home):
-    register(home, os.getpid(), sessionId=SESSION, startedAt=now() - 20 * MINUTE, pidDomain="linux:x:pid:[1]")
     write(home.places, reply("main", base=now()), {"type": "ai-title", "aiTitle": "Checkout"})
     for agent, task, parent, minutes in (
         ("a11", "Audit API", None, 0),
         ("a12", "Audit routes", "a11", 0),
         ("a2", "Build", None, 6),
     ):
-        write(
-            home.places, reply(agent, base=now() - minutes * MINUTE, tool="Bash"), agent=agent, task=task, parent=parent
-        )
+        line = reply(agent, base=now() - minutes * MINUTE, tool="Bash", tokens=usage(write=100_000))
+        write(home.places, line, agent=agent, task=task, parent=parent)
     home.run("setup", "--yes")
-    return home
-
-
-@contextmanager
-def plugin(home, mode=""):
-    """Yields a list that, on leaving, holds the agents that TaskStop was called on."""
-    command = [
-        "node",
-        Path(__file__).with_name("plugin_host.mjs"),
-        home.places.plugin,
-        SESSION,
-        '["a11","a12","a2"]',
-        mode,
-    ]
-    stopped = []
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as host:
-        try:
-            wait_until((home.places.plugin_reports / f"{SESSION}.json").exists)
-            yield stopped
-        finally:
-            host.terminate()
-        output, errors = host.communicate()
-    assert errors == ""
-    stopped += output.split()
+    with running.client(home):
+        yield home
 
 
 @needs_node
@@ -85,7 +60,8 @@ def test_a_dry_run_and_a_no_say_what_would_end_and_end_nothing(fleet):
         assert fleet.run("stop", "Build", typed="n\n").returncode == 1
     assert "Build (a2): idle 6m" in said
     assert "waiting on Bash" in said
-    assert "The parent, Checkout, will wake for one request" in said
+    assert "if left: ~$0.50 to wake, its cache being cold" in said
+    assert "if stopped now: its parent, Checkout, wakes for ~<$0.001" in said
     assert stopped == []
 
 
@@ -186,6 +162,11 @@ def test_a_second_source_saying_that_an_agent_is_parked_is_not_its_waking(books)
     asked = idle_targets(books.snapshot(4))
     books.writer.write([Activity("a1", T0 + 3000, "parked", verdict=True)])
     assert [target.changed for target in rechecked(asked, books.snapshot(5), for_idleness=True)] == [""]
+
+
+def test_the_question_says_that_a_background_session_hands_its_work_on(home):
+    register(home, os.getpid(), kind="bg", jobId="job1", name="Nightly")
+    assert "to its next process" in home.run("stop", "Nightly", "--dry-run").stdout
 
 
 def test_an_interactive_session_is_never_ended(home):

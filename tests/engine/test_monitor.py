@@ -16,8 +16,8 @@ from sidemeter.sources import sessions
 from sidemeter.store.writer import Writer
 from sidemeter.units import DAY, HOUR, MINUTE, millis, now
 from tests.home import is_listening, wait_until
+from tests.running import register
 from tests.sources.test_debug_log import RUN
-from tests.sources.test_sessions import register
 from tests.staging import until
 from tests.wire import SESSION, append, logs, record, reply, usage, write
 

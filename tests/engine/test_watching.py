@@ -13,7 +13,7 @@ import pytest
 from sidemeter.sources import change_events, poller
 from sidemeter.units import now
 from tests.home import wait_until
-from tests.sources.test_sessions import register
+from tests.running import register
 from tests.staging import until
 from tests.wire import SESSION, append, reply, write
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sidemeter.config import Alerts, Guards, Span
-from sidemeter.control.plan import guard_targets
+from sidemeter.engine.guard import guard_targets
 from sidemeter.events import Client, Clients, Limit, Stop
 from sidemeter.ledger.alerts import episodes
 from sidemeter.units import HOUR, MINUTE

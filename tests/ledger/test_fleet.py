@@ -29,7 +29,7 @@ def test_an_agents_life(running):
         (25, reply("b", 25), "finished"),
     ):
         running.write(step, agent="a1", task="Fix it")
-        assert row(running, seconds).condition == condition
+        assert row(running, seconds).state == condition
     assert (row(running, 26).name, row(running, 26, SESSION).project) == ("Fix it", "shop")
 
 
@@ -49,17 +49,15 @@ def test_a_parked_agent_is_idle_at_once_and_wakes(running):
     running.write(reply("a", 180), agent="a1")
     running.write(notification("a1", 180.005, "completed", PARKED))
     running.writer.write([Activity("a1", T0 + 180_010, "finished")])  # its meta file and the debug log say so too
-    assert (row(running, 185).condition, row(running, 185).is_idle) == ("parked", True)
+    assert (row(running, 185).state, row(running, 185).is_idle) == ("idle", True)
     running.write(prompt(500), agent="a1")
-    assert (row(running, 501).condition, row(running, 501).is_idle) == ("working", False)
+    assert (row(running, 501).state, row(running, 501).is_idle) == ("working", False)
 
 
 def test_silence_is_not_idleness(running):
     running.send(record("a", T0 + 5000, agent_id="a1", query_source="agent:custom"))
     running.write(prompt(5), agent="a2")
-    assert [(each.condition, each.idle_for) for each in running.snapshot(900).sessions[0].rows] == [
-        ("working", None)
-    ] * 2
+    assert [(each.state, each.idle_for) for each in running.snapshot(900).sessions[0].rows] == [("working", None)] * 2
 
 
 def test_either_source_carries_on_when_the_other_stops(running):
@@ -82,29 +80,29 @@ def test_a_parent_is_not_idle_while_its_child_works(running, tool):
 def test_a_stop_reads_stopping_then_stopped_and_a_resume_shows(running):
     running.write(reply("a", 5, tool="Bash"), agent="a1")
     running.writer.write([Stop("a1", T0 + 10_000, "stopping", "")])
-    assert row(running, 10).condition == "stopping"
-    assert row(running, 60).condition == "tool", "whoever asked has gone"
+    assert row(running, 10).state == "stopping"
+    assert row(running, 60).state == "tool", "whoever asked has gone"
     running.write(notification("a1", 61, "killed"))
     running.write(prompt(61.01, "[Request interrupted by user]"), agent="a1")
-    assert row(running, 62).condition == "stopped"
+    assert row(running, 62).state == "stopped"
     running.write(prompt(90), agent="a1")
-    assert row(running, 91).condition == "working"
+    assert row(running, 91).state == "working"
 
 
 def test_nothing_in_a_crashed_session_looks_alive(running):
     running.write(reply("a", 5, tool="Bash"), agent="a1")
     running.viewer.observe(Clients(()))
     running.writer.write([Activity(SESSION, T0 + 6000, "ended", verdict=True)])
-    assert [(each.condition, each.is_idle) for each in running.snapshot(7).rows()] == [("ended", False)] * 2
+    assert [(each.state, each.is_idle) for each in running.snapshot(7).rows()] == [("ended", False)] * 2
     running.viewer.observe(Clients((Client(SESSION, T0 + 60_000, checked=True),)))
-    assert [each.condition for each in running.snapshot(61).rows()] == ["waiting", "ended"], "after a resume"
+    assert [each.state for each in running.snapshot(61).rows()] == ["waiting", "ended"], "after a resume"
 
 
 def test_with_no_process_to_check_a_session_fades_or_ends(books):
     books.write(prompt(0), reply("a", 1, tool="Bash"))
-    assert [row(books, seconds, SESSION).condition for seconds in (60, 200)] == ["tool", "silent"]
+    assert [row(books, seconds, SESSION).state for seconds in (60, 200)] == ["tool", "no_signal"]
     books.write(cost_state(0))
-    assert row(books, 201, SESSION).condition == "ended"
+    assert row(books, 201, SESSION).state == "ended"
 
 
 def test_no_rate_is_extrapolated_from_seconds(books):
@@ -147,4 +145,4 @@ def test_an_agent_moves_to_the_session_that_clear_starts_and_each_keeps_its_own_
 
 def test_a_compaction_by_hand_starts_no_turn(running):
     running.write(prompt(5, "/compact"), prompt(9, "This session is being continued", isCompactSummary=True))
-    assert row(running, 10, SESSION).condition == "waiting"
+    assert row(running, 10, SESSION).state == "waiting"

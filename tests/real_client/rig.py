@@ -52,7 +52,7 @@ def type_line(line: str) -> None:
     tmux("send-keys", "-t", "claude", "Enter")
 
 
-def furnish_home(client: str) -> None:
+def furnish_home(client: str, scenario: dict) -> None:
     for folder in (".claude", "bin", "shop"):
         (HOME / folder).mkdir(exist_ok=True)
     # Background sessions meet in a folder that ignores TMPDIR, and runs side by side must not share it.
@@ -66,20 +66,25 @@ def furnish_home(client: str) -> None:
         "customApiKeyResponses": {"approved": [KEY[-20:]], "rejected": []},
         "projects": {str(HOME / "shop"): {"hasTrustDialogAccepted": True}},
     }))  # fmt: skip
-    permissions = {"allow": ["Bash(perl *)", "Bash(echo *)", "Agent"], "defaultMode": "default"}
-    (HOME / ".claude/settings.json").write_text(json.dumps({"permissions": permissions}, indent=2) + "\n")
+    allowed = ["Bash(perl *)", "Bash(echo *)", "Agent", *scenario.get("allow", [])]
+    settings = {"permissions": {"allow": allowed, "defaultMode": "default"}, **scenario.get("settings", {})}
+    (HOME / ".claude/settings.json").write_text(json.dumps(settings, indent=2) + "\n")
+    for name, text in scenario.get("files", {}).items():
+        (HOME / name).parent.mkdir(parents=True, exist_ok=True)
+        (HOME / name).write_text(text)
+    subprocess.run(scenario.get("prepare", ":"), shell=True, check=True, cwd=HOME / "shop")
 
 
 def run_inside(options: argparse.Namespace) -> int:
     scenario = json.loads(options.scenario.read_text())
-    furnish_home(options.binary)
+    furnish_home(options.binary, scenario)
+    launched = scenario.get("wait_for") or [agent["name"] for agent in scenario.get("agents", [])] or ["main"]
     model = Model(scenario, HOME)
     serve(model, PORT)
     os.chdir(HOME / "shop")
-    os.environ.update(
-        ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL=f"http://127.0.0.1:{PORT}",
-        CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1", **scenario.get("env", {}),
-    )  # fmt: skip
+    os.environ["CLAUDE_CODE_OAUTH_TOKEN" if "limits" in scenario else "ANTHROPIC_API_KEY"] = KEY
+    os.environ.update(ANTHROPIC_BASE_URL=f"http://127.0.0.1:{PORT}", CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1")
+    os.environ.update(scenario.get("env", {}))
     if options.otlp != "none":
         os.environ.update(
             CLAUDE_CODE_ENABLE_TELEMETRY="1", OTEL_LOGS_EXPORTER="otlp",
@@ -93,8 +98,8 @@ def run_inside(options: argparse.Namespace) -> int:
     debug = "" if options.no_debug else " --debug"
     tmux("new", "-d", "-s", "claude", "-x", "120", "-y", "40", f"claude --model {scenario['model']}{debug}")
     wait_for("the prompt", lambda: "❯" in screen())
-    type_line("Start the agents.")
-    wait_for("the agents", lambda: all(model.caches[a["name"]].tokens for a in scenario["agents"]))
+    type_line(scenario.get("prompt", "Start the agents."))
+    wait_for("the agents", lambda: all(model.caches[name].tokens for name in launched))
     if options.during:
         return subprocess.run(options.during, shell=True).returncode
     time.sleep(scenario["seconds"])

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -13,6 +14,14 @@ from tests.home import wait_until
 
 HERE = Path(__file__).parent
 PROGRAMS = str(Path(sys.executable).parent)
+OLDEST, NEWEST = "2.1.309", "2.1.358"
+ONLY_SETUP = ("--otlp", "none", "--no-debug", "--before", "sidemeter setup --yes", "--beside", "sidemeter")
+
+
+def with_config(text):
+    """`ONLY_SETUP`, and a config."""
+    write = f"mkdir -p ~/.config/sidemeter; echo {shlex.quote(text)} >~/.config/sidemeter/config.toml"
+    return (*ONLY_SETUP, "--before", f"sidemeter setup --yes; {write}")
 
 
 class Rig:
@@ -59,6 +68,47 @@ class Rig:
 
     def report(self, by):
         return json.loads(self.run(f"sidemeter report --by {by} --json")[1])
+
+    def agents(self):
+        """The live tree, by name."""
+        return {row["name"]: row for row in json.loads(self.run("sidemeter agents --json")[1])["agents"]}
+
+    def shows(self, states, timeout=30):
+        """Wait until each named row is in one of its states."""
+        found = {}
+
+        def all_match():
+            found.update({name: row["state"] for name, row in self.agents().items()})
+            return all(found.get(name) in wanted.split() for name, wanted in states.items())
+
+        try:
+            wait_until(all_match, timeout)
+        except AssertionError:
+            raise AssertionError(f"{found} is not {states}:\n{self.screen()}") from None
+
+    def last_requests(self):
+        return {request["agent"]: request["at"] for request in self.truth()}
+
+    def stop_from_screen(self, name):
+        """Returns when it was confirmed."""
+        self.select(name)
+        self.press("x")
+        self.sees("y stop")
+        began = time.time()
+        self.tmux("send-keys", "-t", "monitor", "x")
+        self.sees("■ Stopped ")
+        confirmed = time.time()
+        print(f"{name}, from the screen: confirmed in {confirmed - began:.2f} s")
+        self.press("Escape")
+        wait_until(lambda: "■ Stopped " not in self.screen())
+        return confirmed
+
+    def stop_from_shell(self, name):
+        began = time.time()
+        status, output = self.run(f"sidemeter stop '{name}' --yes")
+        assert (status, "Stopped " in output) == (0, True), output
+        print(f"{name}, from the shell: confirmed in {time.time() - began:.2f} s")
+        return time.time()
 
     def truth(self):
         return [json.loads(line) for line in (self.home / "truth.jsonl").read_text().splitlines()]

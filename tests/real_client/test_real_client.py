@@ -7,12 +7,10 @@ import time
 import pytest
 
 from tests.home import wait_until
-from tests.real_client.session import rig
+from tests.real_client.session import NEWEST, OLDEST, ONLY_SETUP, rig, with_config
 
 pytestmark = pytest.mark.real_client
 
-OLDEST, NEWEST = "2.1.309", "2.1.358"
-ONLY_SETUP = ("--otlp", "none", "--no-debug", "--before", "sidemeter setup --yes", "--beside", "sidemeter")
 LONG_MEMORY = "mkdir -p {0}; seq 260 | sed 's/^/- note /' >{0}/MEMORY.md".format(
     "~/.claude/projects/-home-dev-shop/memory"
 )
@@ -49,26 +47,9 @@ def test_the_screen_ends_equal_to_what_was_billed(tmp_path, version, protocol):
             assert f" {row['cost_usd']:.2f}" in run.row(row["name"])
 
 
-def stop_from_screen(run, name):
-    run.select(name)
-    run.press("x")
-    run.sees("y stop")
-    began = time.time()
-    run.tmux("send-keys", "-t", "monitor", "x")
-    run.sees(f"■ Stopped {name}")
-    return began
-
-
-def stop_from_shell(run, name):
-    began = time.time()
-    status, output = run.run(f"sidemeter stop '{name}' --yes")
-    assert (status, f"Stopped {name}" in output) == (0, True), output
-    return began
-
-
 def assert_only_these_ended(run, stopped_at):
     time.sleep(10)
-    last = {request["agent"]: request["at"] for request in run.truth()}
+    last = run.last_requests()
     assert {agent for agent, at in stopped_at.items() if last[agent] > at} == set()
     assert last["bystander"] > max(stopped_at.values()) + 3
     run.say("Go on.")
@@ -85,12 +66,10 @@ def test_busy_blocked_and_parent_agents_stop(tmp_path, version):
         run.sees("Child shell")
         time.sleep(4)
         stopped_at = {}
-        for way, stop in (("screen", stop_from_screen), ("shell", stop_from_shell)):
+        for way, stop in (("screen", run.stop_from_screen), ("shell", run.stop_from_shell)):
             for kind in ("Busy", "Blocked", "Lead"):
-                began = stop(run, f"{kind} {way}")
-                stopped_at[f"{kind.lower()}-{way}"] = time.time()
-                print(f"{kind} from the {way}: confirmed in {time.time() - began:.2f} s")
-            stopped_at[f"child-{way}"] = time.time()
+                stopped_at[f"{kind.lower()}-{way}"] = stop(f"{kind} {way}")
+            stopped_at[f"child-{way}"] = stopped_at[f"lead-{way}"]
         assert_only_these_ended(run, stopped_at)
         assert run.screen().count("■ stopped") == 8
         assert run.run("pgrep -f 'undef, 50[0]'")[0] == 1, "a stopped agent's command is still running"
@@ -98,16 +77,12 @@ def test_busy_blocked_and_parent_agents_stop(tmp_path, version):
 
 def test_parked_agents_are_idle_warned_of_and_stopped(tmp_path):
     """The client parks an agent once its command has run for three minutes."""
-    config = (
-        "mkdir -p ~/.config/sidemeter; printf '[alerts]\\nexpiry_warning = \"285s\"' >~/.config/sidemeter/config.toml"
-    )
-    with rig(tmp_path, "park", NEWEST, *ONLY_SETUP, "--before", f"sidemeter setup --yes; {config}") as run:
+    with rig(tmp_path, "park", NEWEST, *with_config('[alerts]\nexpiry_warning = "280s"')) as run:
         run.sees("Cache about to expire: Parked")
         wait_until(lambda: sum(r["agent"].startswith("parked") and r["kind"] == "work" for r in run.truth()) == 4, 240)
         wait_until(lambda: run.run("sidemeter stop --idle --dry-run")[1].count("its own background work") == 2)
         print(run.screen())
-        began = stop_from_shell(run, "Parked shell")
-        print(f"from the shell: confirmed in {time.time() - began:.2f} s")
+        run.stop_from_shell("Parked shell")
         wait_until(lambda: "■ stopped" in run.row("Parked shell") and "idle" in run.row("Parked screen"))
         run.press("X")
         began = time.time()
@@ -115,6 +90,8 @@ def test_parked_agents_are_idle_warned_of_and_stopped(tmp_path):
         run.sees("■ Stopped Parked screen")
         print(f"from the screen: confirmed in {time.time() - began:.2f} s")
         assert_only_these_ended(run, dict.fromkeys(("parked-screen", "parked-shell"), time.time()))
+        run.press("6")
+        wait_until(lambda: run.screen().count("Waking its parent cost $") == 2)
         assert run.run("pgrep -f 'undef, 50[0]'")[0] == 1, "a stopped agent's command is still running"
 
 

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from msgspec import msgpack
 
 from sidemeter.events import Event, Request
+from sidemeter.sources.agent_files import parse_journal, parse_meta, parse_workflow_outcome
 from sidemeter.sources.debug_log import parse_debug_log
 from sidemeter.sources.otlp.decode import JSON, PROTOBUF, BadRequest
 from sidemeter.sources.otlp.helper import read_body
 from sidemeter.sources.plugin_report import parse_report
-from sidemeter.sources.transcript import parse_meta, parse_transcript
+from sidemeter.sources.transcript import parse_transcript
 from sidemeter.sources.values import MOST_DOLLARS, MOST_TOKENS, clean, plausible_times
 from sidemeter.units import DOLLAR
 from tests import wire
@@ -58,12 +59,20 @@ LINES = [
     {"type": "ai-title", "aiTitle": "Title"},
     wire.cost_state(2.5),
     wire.reply("b", 9, wire.usage(write=9000)),
+    wire.call("c", 10, "CronCreate", {"cron": "* * * * *", "command": "ls"}, teamName="t", agentName="n"),
+    wire.result("c", 10, {"id": "j", "humanSchedule": "Often", "recurring": True, "nextFireAt": T0 + 60_000}),
+    wire.result("c", 10, {"status": "async_launched", "runId": "wf_1", "taskId": "w1", "workflowName": "n"}),
+    wire.line("system", 11, subtype="scheduled_task_fire", taskId="k", cron="0 9 * * 1-5"),
+    wire.api_error(12, apiError="usage_limit_reached", quotaLimits={"resetsAt": T0 // 1000 + 900}),
 ]
 REPORT = {
     "session": "s",
     "run": "r",
     "at": T0,
     "agents": [{"id": "a1", "status": "running", "since": T0, "description": "d", "label": "l"}],
+    "workflows": {"wf_1": ["a2"]},
+    "schedules": {"at": T0, "jobs": [{"id": "j", "cron": "*/5 * * * *", "recurring": True, "nextFireAt": T0 + 0.5}]},
+    "pauses": [[T0 - 9000, T0]],
     "usage": {
         "at": T0,
         "cost": 1.5,
@@ -137,3 +146,9 @@ def test_debug_logs(books, text):
 def test_plugin_reports_and_meta_files(books, report, meta):
     assert_sound(books, parse_report("s.json", T0, as_json(report), b"").events)
     assert_sound(books, parse_meta("s/subagents/agent-a1.meta.json", T0, as_json(meta), b"").events)
+
+
+@given(altered({"type": "failed", "agentId": "a1"}), altered({"runId": "wf_1", "taskId": "w1", "status": "killed"}))
+def test_workflow_files(books, journal, outcome):
+    assert_sound(books, parse_journal("journal.jsonl", T0, as_json(journal), b"").events)
+    assert_sound(books, parse_workflow_outcome("wf_1.json", T0, as_json(outcome), b"").events)

@@ -1,4 +1,3 @@
-import json
 import os
 import subprocess
 import sys
@@ -8,14 +7,7 @@ import pytest
 
 from sidemeter.events import Activity
 from sidemeter.sources.sessions import Sessions
-from sidemeter.units import now
-from tests.wire import append
-
-
-def register(home, pid, **fields):
-    path = append(home.places.claude / f"sessions/{pid}.json")
-    path.write_text(json.dumps({"pid": pid, "sessionId": "s1", "cwd": str(home.folder), "startedAt": now()} | fields))
-    return path
+from tests.running import register
 
 
 def test_a_client_is_found_with_its_debug_file_until_it_crashes(home):

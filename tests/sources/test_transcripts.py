@@ -187,7 +187,7 @@ def test_spend_with_nobody_typing(books, turn, origin):
 
 def test_a_message_that_is_not_understood_is_not_a_person_typing(books):
     books.write(prompt(0, turnOrigin="scheduled"), prompt(1, [{"type": 7}]), reply("a", 2), prompt(3, {"new": "shape"}))
-    assert (books.total()["unattended_cost_usd"], books.snapshot(4).sessions[0].main.condition) == (0.00204, "waiting")
+    assert (books.total()["unattended_cost_usd"], books.snapshot(4).sessions[0].main.state) == (0.00204, "waiting")
 
 
 def test_a_fork_of_a_cleared_session_is_known_by_its_mark(books):

@@ -54,7 +54,7 @@ async def test_the_demo_tells_its_story_in_twenty_seconds(tmp_path):
         assert " cold " in row(app, "Wait for release build")
         await pilot.press("X")
         await sees(app, "waiting on Bash")
-        assert "will wake for one request" in screen_text(app)
+        assert "if stopped now: its parent, Checkout clean-up, wakes for" in screen_text(app)
         await pilot.press("X")
         await until(lambda: len(app.screen_stack) == 1 and "■ stopped" in row(app, "Wait for release build"))
         steps = [(stop.step, stop.reason) for stop in staged.stage.monitor.collector.reader.marks(Stop)]
@@ -80,6 +80,20 @@ async def test_cancelling_or_unticking_stops_nothing(tmp_path, keys):
         await pilot.press(*keys)
         await staged.settle(1)
         assert (len(staged.app.screen_stack), staged.stage.monitor.collector.reader.marks(Stop)) == (1, [])
+
+
+async def test_the_list_of_idle_agents_follows_one_that_wakes(tmp_path):
+    async with demo(tmp_path) as (staged, pilot):
+        app, client = staged.app, staged.stage.story.clients[0]
+        [idle] = [row for row in app.monitor.latest.rows() if row.is_idle]
+        await pilot.press("X")
+        await sees(app, "[x] Wait for release build")
+        client.ask(idle.key, staged.now)
+        await sees(app, "[ ] Wait for release build")
+        assert "idle" not in screen_text(app).partition("\n")[2]
+        await pilot.press("y")
+        await staged.settle(1)
+        assert app.monitor.collector.reader.marks(Stop) == []
 
 
 async def test_sort_filter_fold_pause_and_range(tmp_path):

@@ -81,14 +81,20 @@ def build_parser() -> argparse.ArgumentParser:
     context.add_argument(
         "session", nargs="?", metavar="SESSION", help="an id, a name or the start of one (default: the latest)"
     )
-    for each in (misses, advice, context):
+    agents = command("agents", "agents", "the live tree: what is running, its state and its cost", "--json")
+    for each in (misses, advice, context, agents):
         each.add_argument("--json", action="store_true", help="print JSON")
     for each in (report, misses, advice, context):
         _add_debug_file(each)
     command("status", "status", "one line for tmux or a status line")
 
-    stop = command("stop", "stop", "stop agents or background sessions", "'Wait for release build' --yes")
-    stop.add_argument("ids", nargs="*", metavar="ID", help="an id, a task name, or the start of one")
+    stop = command(
+        "stop",
+        "stop",
+        "stop agents, teammates, workflows, loops, or sessions with no terminal",
+        "'Wait for release build' --yes",
+    )
+    stop.add_argument("ids", nargs="*", metavar="ID", help="a key or name from `sidemeter agents`, or its start")
     stop.add_argument(
         "--idle", nargs="?", const="", metavar="DURATION", help="every idle agent, or those idle this long"
     )

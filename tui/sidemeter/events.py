@@ -13,7 +13,10 @@ Source = Literal["otlp", "transcript", "debug", "plugin"]
 Kind = Literal["main", "agent", "summary", "compaction", "side", "unitemised"]
 Origin = Literal["", "notification", "scheduled", "peer", "teammate"]
 After = Literal["", "compaction", "resume"]
-State = Literal["working", "tool", "waiting", "parked", "finished", "failed", "stopped", "ended"]
+Doing = Literal["working", "tool", "waiting", "parked", "limited", "finished", "failed", "stopped", "ended"]
+"""`parked` is an agent between turns, which its own background work or a message will wake."""
+Role = Literal["", "teammate", "workflow", "schedule"]
+"""What a thread is, where it is not a plain session or agent. A workflow or a schedule makes no requests itself."""
 
 UNATTRIBUTED = "/unattributed"
 """After a session id, the thread of requests that no source has tied to one agent."""
@@ -90,15 +93,92 @@ class Label(Struct, array_like=True, tag=True, frozen=True):
     project: str = ""
     at: int = 0
     """When `session` held. A running agent moves to the session that /clear starts."""
+    role: Role = ""
+    team: str = ""
+    teammate: str = ""
+    """Its name in `team`."""
+    conversation: str = ""
+    """For a teammate's address, `name@team`: the session in which that teammate runs, if it has one of its own."""
+    task: str = ""
+    """For a workflow: the id by which its run is stopped."""
+    withheld: str = ""
+    """A name that repeats a prompt. It is never stored, and any stored copy of it is erased."""
+
+
+class Call(Struct, array_like=True, frozen=True):
+    """A tool call that has no result yet."""
+
+    id: str
+    tool: str
+    at: int
+    command: int = 0
+    """A checksum of its shell command: enough to tell its process from the others, and too short to give it away."""
+    cron: str = ""
 
 
 class Activity(Struct, array_like=True, tag=True, frozen=True):
     thread: str
     at: int
-    state: State
+    state: Doing
     detail: str = ""
     verdict: bool = False
     """Claude Code's word on the thread, as against what its own transcript suggests."""
+    calls: tuple[Call, ...] = ()
+    background: tuple[int, ...] = ()
+    """The checksums of the last few commands that it left running."""
+    resets: int | None = None
+    """When the limit that it hit lifts."""
+    continues: bool = False
+    """It is set to carry on by itself then."""
+
+
+class Schedule(Struct, array_like=True, tag=True, frozen=True):
+    """When a loop or a wake-up runs. Never what it says."""
+
+    thread: str
+    at: int
+    job: str
+    cron: str
+    recurring: bool
+    next_run: int | None
+
+
+class Run(Struct, array_like=True, tag=True, frozen=True):
+    """A schedule fired."""
+
+    thread: str
+    at: int
+
+
+class Decision(Struct, array_like=True, tag=True, frozen=True):
+    """A tool call in this session was allowed or refused, so it is not waiting for permission."""
+
+    thread: str
+    at: int
+    call: str
+
+
+class Command(Struct, array_like=True, frozen=True):
+    """A child process of a client, with all below it."""
+
+    pid: int
+    started: int
+    checksum: int
+    """As in a `Call`; zero if it is not a shell command."""
+    cpu: int
+    """Milliseconds used so far."""
+    traffic: int
+    """Bytes read and written so far."""
+    worked_at: int
+    """When it last showed signs of work; zero if it never has."""
+
+
+class Commands(Struct, array_like=True, tag=True, frozen=True):
+    """One look at what a session's process is running."""
+
+    thread: str
+    at: int
+    running: tuple[Command, ...]
 
 
 class SessionTotal(Struct, array_like=True, tag=True, frozen=True):
@@ -155,6 +235,9 @@ class Stop(Struct, array_like=True, tag=True, frozen=True):
     at: int
     step: Literal["stopping", "stopped", "failed"]
     reason: str
+    asked_at: int = 0
+    wakes: str = ""
+    """The thread that the stop wakes for a request."""
 
 
 class Breakdown(Struct, array_like=True, tag=True, frozen=True):
@@ -197,25 +280,52 @@ class Heard(Struct, array_like=True, tag=True, frozen=True):
     at: int
 
 
+class Teammate(Struct, array_like=True, frozen=True):
+    """A member of a team. Only one in a pane of its own has a process."""
+
+    address: str
+    joined: int
+    pane: str = ""
+    pid: int = 0
+
+
+class Roster(Struct, array_like=True, frozen=True):
+    at: int
+    members: tuple[Teammate, ...]
+
+
 class Client(Struct, array_like=True, frozen=True):
     """A Claude Code process."""
 
     session: str
     started: int
     checked: bool
-    """False where it runs in another process namespace, so that it may have died."""
+    """False where it runs in another process namespace or on another system, so that it may have died."""
     name: str = ""
+    name_may_be_kept: bool = False
+    """It is known not to repeat a prompt."""
     waiting_for: str = ""
     job: str = ""
     """A background session's id for `claude stop`."""
     tmux: str = ""
     debug_file: str = ""
+    pid: int = 0
+    """Zero unless it is checked."""
+    headless: bool = False
+    """It is certain that `pid` is this session's `claude -p`."""
+    suspended: bool = False
+    roster: Roster | None = None
+    """Of the team that it leads."""
 
 
 class Clients(Struct, array_like=True, tag=True, frozen=True):
     """Every running client. Held in memory only."""
 
     running: tuple[Client, ...]
+
+
+Pause = tuple[int, int]
+"""From when until when a process did not run, as while a laptop sleeps."""
 
 
 class PluginStatus(Struct, array_like=True, tag=True, frozen=True):
@@ -225,7 +335,15 @@ class PluginStatus(Struct, array_like=True, tag=True, frozen=True):
     at: int
     labels: dict[str, str]
     fault: str = ""
+    outdated: bool = False
+    costs: dict[str, int] = {}
+    """Claude Code's own figure for each agent."""
+    schedules: frozenset[str] = frozenset()
+    listed_at: int = 0
+    """When `schedules` was all that the session had; zero if they were never listed."""
+    pauses: tuple[Pause, ...] = ()
 
 
-Mark = Tick | Compaction | Loaded | Stop
-Event = Request | Label | Activity | SessionTotal | Mark | Breakdown | Limit | Position | Heard | Clients | PluginStatus
+Mark = Tick | Compaction | Loaded | Stop | Run | Decision
+AboutThread = Label | Activity | Schedule | Commands
+Event = Request | AboutThread | SessionTotal | Mark | Breakdown | Limit | Position | Heard | Clients | PluginStatus

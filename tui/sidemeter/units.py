@@ -103,6 +103,10 @@ def span(length: int) -> str:
     return f"{seconds // 86400}d"
 
 
+def countdown(left: int) -> str:
+    return f"{left // MINUTE}:{left // SECOND % 60:02}" if left < HOUR else span(left)
+
+
 def clock_time(at: int, seen_from: int) -> str:
     """`14:30` for today, with the weekday or date for other days."""
     moment = local(at)

@@ -4,12 +4,12 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator
 
-from sidemeter.commands.present import present
-from sidemeter.commands.shell import confirmed
+from sidemeter.commands.shell import caught_up, confirmed
 from sidemeter.config import Config, load_config
 from sidemeter.control import doctor as checks
 from sidemeter.control.doctor import Finding
 from sidemeter.control.setup import AFTER_SETUP, apply, plan_setup, plan_undo
+from sidemeter.engine.lookout import Lookout
 from sidemeter.errors import SidemeterError
 from sidemeter.places import Places
 from sidemeter.sources.files import Catalogue
@@ -60,7 +60,8 @@ def _findings(places: Places) -> Iterator[Finding]:
         return
     try:
         yield from checks.check_files(Catalogue(places))
-        with present(places, config, everything=True) as (writer, snapshot), writer.database.explained():
+        with caught_up(places, config) as writer, writer.database.explained():
+            snapshot = Lookout(places, config).look()
             yield from checks.check_sessions(places, snapshot)
             yield from checks.check_store(Reader(writer.database), places, snapshot.now)
     except SidemeterError as error:

@@ -21,7 +21,6 @@ from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.ledger.tally import grouped
 from sidemeter.places import Places
 from sidemeter.sources.files import Catalogue
-from sidemeter.sources.plugin_report import plugin_statuses
 from sidemeter.sources.ports import holder_of, listen_error, loopbacks
 from sidemeter.store.database import EVERYONE
 from sidemeter.store.reader import Reader
@@ -120,15 +119,17 @@ def check_files(catalogue: Catalogue) -> Iterator[Finding]:
 
 
 def check_sessions(places: Places, snapshot: Snapshot) -> Iterator[Finding]:
-    faults = {status.session: status.fault for status in plugin_statuses(places)}
+    restart = "Restart that session; `claude --resume` keeps it."
     for session in snapshot.sessions:
-        name = session.main.name
-        if session.client and places.plugin.exists() and not session.has_plugin:
-            yield Finding(
-                "fault", "plugin", f"not loaded in {name}", "Restart that session; `claude --resume` keeps it."
-            )
-        elif session.client and (fault := faults.get(session.main.key)):
-            yield Finding("fault", "plugin", f"in {name}: {fault}", "Upgrade sidemeter and run `sidemeter setup`.")
+        name, plugin = session.main.name, session.plugin
+        if session.client and places.plugin.exists() and plugin is None:
+            yield Finding("fault", "plugin", f"not loaded in {name}", restart)
+        elif plugin and plugin.outdated:
+            remedy = restart if plugin_is_current(places) else "Run `sidemeter setup`, then restart that session."
+            yield Finding("fault", "plugin", f"{name} runs an older one, which cannot cancel loops", remedy)
+        elif plugin and plugin.fault:
+            remedy = "Upgrade sidemeter and run `sidemeter setup`."
+            yield Finding("fault", "plugin", f"in {name}: {plugin.fault}", remedy)
 
 
 def check_store(reader: Reader, places: Places, now: int) -> Iterator[Finding]:

@@ -1,18 +1,21 @@
-"""Works out exactly what a stop would end, and says it in words."""
+"""Works out exactly what a stop would end."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from sidemeter.config import Guards
 from sidemeter.errors import SidemeterError
-from sidemeter.ledger.alerts import guard_reason
+from sidemeter.events import Client
 from sidemeter.ledger.snapshot import Row, Session, Snapshot
-from sidemeter.units import money, span
 
 WITHOUT_PLUGIN = (
     "its session runs without the sidemeter plugin. Run `sidemeter setup` and restart Claude Code; "
     "for now, type /tasks there and press x on the agent"
 )
+_OUTDATED_PLUGIN = (
+    "its session runs an older sidemeter plugin. Run `sidemeter setup` and restart Claude Code; "
+    "for now, ask Claude there to cancel it"
+)
+_NEVER_ENDED = "it is an interactive session with nothing running in it, and sidemeter never ends one; type /exit there"
 
 
 class Target(NamedTuple):
@@ -22,18 +25,37 @@ class Target(NamedTuple):
     """How it came to differ from what the user agreed to."""
 
     @property
-    def job(self) -> str:
-        """Set for a background session, which stops whole. An interactive one is never killed."""
-        return self.session.client.job if self.session.client and not self.row.is_agent else ""
-
-    @property
-    def agents(self) -> list[Row]:
-        """The running agents that end with it, parents first."""
-        return [row for row in (self.row, *self.session.descendants(self.row.key)) if row.is_agent and row.alive]
+    def process(self) -> Client | None:
+        """Set for a background session or a `claude -p`, which stops whole. An interactive one is never ended."""
+        client = self.session.client
+        stops_whole = client and self.row.kind == "session" and (client.job or client.headless)
+        return client if stops_whole else None
 
     @property
     def ending(self) -> list[Row]:
-        return [self.row, *self.agents] if self.job else self.agents
+        """All that is running and ends with it, parents first."""
+        below = [row for row in self.session.descendants(self.row.key) if row.alive]
+        ends_itself = self.process or (self.row.alive and self.row.kind != "session")
+        return [self.row, *below] if ends_itself else below
+
+    @property
+    def asked(self) -> list[Row]:
+        """Those of `ending` that are stopped one by one. The rest end with the run or the process that holds them."""
+        return [row for row in self.ending if self.holder_of(row) is row]
+
+    def holder_of(self, row: Row) -> Row:
+        """The outermost workflow or process that ends with the stop and holds this row; or else the row itself."""
+        holder, seen = row, {row.key}
+        while row.key != self.row.key and (parent := self.session.row(row.parent)) and parent.key not in seen:
+            row = parent
+            seen.add(row.key)
+            if row.kind == "workflow" or (row.has_own_process and (row.kind != "session" or self.process)):
+                holder = row
+        return holder
+
+    def plugin_for(self, row: Row) -> str:
+        """The session whose plugin stops a row. A teammate in a pane is stopped by its lead."""
+        return self.session.main.key if row.has_own_process else row.session
 
     @property
     def last_request(self) -> int:
@@ -44,34 +66,53 @@ class Target(NamedTuple):
         """Why it cannot be stopped, if it cannot."""
         if self.changed:
             return f"{self.changed} while the question was open"
+        if self.process:
+            return ""
         if not self.ending:
-            if self.row.is_agent or not self.row.alive:
-                return "it is not running" if self.row.condition != "silent" else "no running session has it"
-            return "it is an interactive session with no running agents, and sidemeter never ends one; type /exit there"
-        return "" if self.job or self.session.has_plugin else WITHOUT_PLUGIN
+            if self.row.alive:
+                return _NEVER_ENDED
+            return "no running session has it" if self.row.state == "no_signal" else "it is not running"
+        obstacles = [self.obstacle_to(row) for row in self.asked]
+        return obstacles[0] if all(obstacles) else ""
+
+    def obstacle_to(self, row: Row) -> str:
+        plugin = self.session.plugins.get(self.plugin_for(row))
+        if plugin is None:
+            return WITHOUT_PLUGIN
+        if row.kind == "schedule" and plugin.outdated:
+            return _OUTDATED_PLUGIN
+        if row.kind == "schedule" and (row.state == "working" or not row.stop_id):
+            return "its next wake-up is not set yet; try again once this run ends"
+        return "" if row.stop_id else "its launch is in no transcript; stop it with /workflows in its session"
 
 
 def named_targets(snapshot: Snapshot, names: Iterable[str]) -> list[Target]:
-    """Each name is an id, a task name, or the start of just one of either."""
+    """Each name is an id, a task name, a teammate's name, or the start of just one of those."""
     everything = [
         Target(session, row)
         for session in snapshot.sessions
         for row in (session.main, *session.rows)
-        if row.condition != "none"
+        if row.kind != "remainder"
     ]
     return without_overlap([_named(everything, name) for name in names])
 
 
 def _named(everything: list[Target], name: str) -> Target:
     wanted = name.strip().casefold()
-    exact = [t for t in everything if wanted in (t.row.key.casefold(), t.row.name.casefold())]
-    begun = [t for t in everything if any(text.casefold().startswith(wanted) for text in (t.row.key, t.row.name))]
+    exact, begun = [], []
+    for target in everything:
+        row = target.row
+        known_as = [text.casefold() for text in (row.key, row.name, row.shown_name, *row.aliases)]
+        if wanted in known_as:
+            exact.append(target)
+        elif any(text.startswith(wanted) for text in known_as):
+            begun.append(target)
     matches = exact or begun
     matches = [target for target in matches if target.row.alive] or matches
     if not (matches and wanted):
-        raise SidemeterError(f"no running agent or session matches {name!r}; `sidemeter report --by agent` lists ids")
+        raise SidemeterError(f"no running agent or session matches {name!r}; `sidemeter agents` lists them")
     if len(matches) > 1:
-        options = ", ".join(f"{target.row.name} ({target.row.key})" for target in matches[:6])
+        options = ", ".join(f"{target.row.shown_name} ({target.row.key})" for target in matches[:6])
         raise SidemeterError(f"{name!r} matches more than one ({len(matches)}): {options}{', …' * (len(matches) > 6)}")
     return matches[0]
 
@@ -90,50 +131,28 @@ def rechecked(asked: Iterable[Target], snapshot: Snapshot, for_idleness: bool) -
     """The same targets as they are now. A yes covers only what the question named."""
     targets = []
     for old in asked:
-        new = Target(*(snapshot.find(old.row.key) or (old.session, old.row)))
-        if {row.key for row in new.ending} - {row.key for row in old.ending}:
-            new = new._replace(changed="it started another agent")
-        elif for_idleness and new.row.alive and (new.row.idle_for is None or new.last_request > old.last_request):
-            new = new._replace(changed="it woke")
-        targets.append(new)
+        found = snapshot.find(old.row.key)
+        new = Target(*found) if found else old
+        targets.append(new._replace(changed=_change(old, new, for_idleness) if found else "it ended"))
     return targets
 
 
-def guard_targets(snapshot: Snapshot, guards: Guards) -> Iterator[tuple[Target, str]]:
-    if guards.agent_cost_usd or guards.agent_idle:
-        for session in snapshot.sessions:
-            for row in session.rows:
-                if reason := guard_reason(row, guards, snapshot.now):
-                    yield Target(session, row), reason
+def _change(old: Target, new: Target, for_idleness: bool) -> str:
+    # A workflow starts its queued agents all the time, and a yes covers the run.
+    newcomers = [row for row in new.ending if new.holder_of(row).kind != "workflow" or row.kind == "workflow"]
+    if {row.key for row in newcomers} - {row.key for row in old.ending}:
+        return "it started another agent"
+    if old.process and new.process and old.process.pid != new.process.pid:
+        return "it moved to another process"
+    if not (for_idleness and new.row.alive):
+        return ""
+    if new.row.state == "needs_you":
+        return "it asked for you"
+    if new.last_request > old.last_request or new.row.busy or new.row.state == "working":
+        return "it woke"
+    return "it stopped being certain that it is idle" if new.row.idle_for is None else ""
 
 
 def without_overlap(targets: list[Target]) -> list[Target]:
-    below = {row.key for target in targets for row in target.agents if row is not target.row}
+    below = {row.key for target in targets for row in target.ending if row is not target.row}
     return list({target.row.key: target for target in targets if target.row.key not in below}.values())
-
-
-def situation(row: Row, now: int) -> str:
-    """How long it has been idle, and on what."""
-    waiting_on = row.detail or "its own background work"
-    if row.idle_for is not None and row.is_idle:
-        return f"idle {span(row.idle_for)}, waiting on {waiting_on}"
-    if row.condition in ("tool", "parked"):
-        return f"not idle, waiting on {waiting_on} for {span(now - row.since)}"
-    return "waiting for you" if row.condition == "waiting" else "not idle, working"
-
-
-def consequences(targets: Iterable[Target]) -> list[str]:
-    notes = []
-    for target in targets:
-        session = target.session
-        if target.job:
-            notes.append("A background session keeps its conversation; `claude attach` restarts it.")
-            continue
-        if not target.row.is_agent:
-            notes.append(f"The session {target.row.name} carries on.")
-        parent_key = target.row.parent if target.row.is_agent else target.row.key
-        parent = next((row for row in session.rows if row.key == parent_key), session.main)
-        wake_cost = parent.cache and parent.cache.wake_cost
-        cold = f" ({money(wake_cost, estimated=True)} if its cache is cold)" if wake_cost else ""
-        notes.append(f"The parent, {parent.name}, will wake for one request{cold}.")
-    return list(dict.fromkeys(notes))

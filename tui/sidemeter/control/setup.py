@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct, json
 
 from sidemeter.config import EVERY_ADDRESS, Receiver
+from sidemeter.control.mailbox import is_owner_only
 from sidemeter.control.settings import Settings, managed_settings, read_settings, write_atomically
-from sidemeter.control.stop import is_owner_only
 from sidemeter.errors import SidemeterError
 from sidemeter.places import Places
 from sidemeter.sources.values import clean

@@ -11,6 +11,7 @@ from sidemeter import units
 from sidemeter.events import Usage
 from sidemeter.ledger.prices import Rates
 from sidemeter.places import Places
+from sidemeter.sources.plugin_report import VERSION as REPORT_VERSION
 
 Json = dict[str, Any]
 
@@ -128,7 +129,12 @@ class Client:
                     self.end(agent, at, "killed")
                 due = True
         usage = {"cost": self.cost / units.DOLLAR, "startedAt": self._started, "limits": self.limits}
-        body = {"agents": list(self.agents.values()), "answers": self._answers, "usage": usage}
+        body = {
+            "version": REPORT_VERSION,
+            "agents": list(self.agents.values()),
+            "answers": self._answers,
+            "usage": usage,
+        }
         if due and (text := json.dumps(body)) != self._reported:
             self._reported, self._reported_at = text, at
             report = body | {"session": self.session, "run": self.session[:8], "at": at, "usage": usage | {"at": at}}

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from msgspec import json
 
@@ -18,15 +20,17 @@ _COMMAND_TIMEOUT_S = 10
 
 
 class Alarm:
-    def __init__(self, collector: Collector, settings: Alerts, clock: Clock) -> None:
-        self._collector, self._settings, self._clock = collector, settings, clock
+    def __init__(self, collector: Collector, settings: Alerts, clock: Clock, tell: Callable[[Alert], None]) -> None:
+        self._collector, self._settings, self._clock, self._tell = collector, settings, clock, tell
+        self._unrecorded: set[Alert] = set()
+        """Those told while the store would not take them."""
         self._since = clock()
         self._renew_at: dict[str, int] = {}
         self.latest: tuple[Alert, ...] = ()
         """Those raised since this monitor started, newest first."""
 
-    async def check(self, snapshot: Snapshot) -> list[Alert]:
-        """The alerts that are new since the last check, whichever monitor raised them."""
+    async def check(self, snapshot: Snapshot) -> None:
+        """Tell of the alerts that are new since the last check, whichever monitor raised them."""
         now = snapshot.now
         self._since = min(self._since, now)  # the clock may have been set back
         self._renew_at = {key: at for key, at in self._renew_at.items() if now < at <= now + MINUTE}
@@ -38,11 +42,19 @@ class Alarm:
         with self._collector.reader.database.explained():
             newest = self._collector.reader.newest_alerts(self._since, _ALERTS_KEPT)
         fresh = [alert for alert in reversed(newest) if alert not in self.latest]
-        self.latest = tuple(newest)
-        return fresh
+        self._unrecorded -= set(newest)
+        self.latest = (*sorted(self._unrecorded, key=lambda alert: -alert.at), *newest)
+        for alert in fresh:
+            self._tell(alert)
 
-    async def raise_once(self, kind: str, message: str, thread: str) -> None:
-        await self._claim(Episode(f"{kind} {message}", Alert(kind, self._clock(), message, thread), 10 * MINUTE))
+    def raise_once(self, kind: str, message: str, thread: str) -> None:
+        """For something that this monitor did, which is told even if it cannot be recorded yet."""
+        episode = Episode(f"{kind} {message}", Alert(kind, self._clock(), message, thread), 10 * MINUTE)
+        if self._collector.is_behind:
+            self._unrecorded.add(episode.alert)
+            self.latest = (episode.alert, *self.latest)
+            self._tell(episode.alert)
+        self._collector.keep_trying(partial(self._claim, episode))
 
     async def _claim(self, episode: Episode) -> None:
         collector = self._collector

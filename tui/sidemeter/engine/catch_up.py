@@ -100,8 +100,15 @@ def plan(files: Sequence[File], reader: Reader, largest: int = _LARGEST_JOB) -> 
 
 def store(job: Job, writer: Writer, turn: AbstractContextManager[None] | None = None) -> list[str]:
     """Returns a message for each file that could not be read."""
+    problems: list[str] = []
+    events = read_job(job, lambda path, error: problems.append(f"cannot read {path}: {error.strerror}"))
+    with turn or nullcontext():
+        writer.write(events)
+    return problems
+
+
+def read_job(job: Job, on_failure: Callable[[str, OSError], None]) -> list[Event]:
     events: list[Event] = []
-    problems = []
     for position, form in job:
         try:
             for batch in read_new(position, form):
@@ -109,10 +116,8 @@ def store(job: Job, writer: Writer, turn: AbstractContextManager[None] | None = 
         except FileNotFoundError:
             pass  # Claude Code deletes old files at any moment
         except OSError as error:
-            problems.append(f"cannot read {position.path}: {error.strerror}")
-    with turn or nullcontext():
-        writer.write(events)
-    return problems
+            on_failure(position.path, error)
+    return events
 
 
 def _work(job: Job, places: Places, config: Config, pause: float) -> list[str]:

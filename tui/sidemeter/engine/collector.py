@@ -55,7 +55,9 @@ class Collector:
         self.live_files_read = asyncio.Event()
         self._named_debug_files = set(self.catalogue.debug_files)
         self._store_thread = ThreadPoolExecutor(1, "store")
-        self._running: set[str] = set()
+        self.running: set[str] = set()
+        """The sessions that have a process."""
+        self._failed: set[str] = set()
         self._history_before = now() - LIVE_FOR
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -94,12 +96,32 @@ class Collector:
                 try:
                     return await run()
                 except Exception as error:
+                    self._failed.add(name)
                     self.report(name, _explain(name, error))
                 await asyncio.sleep(wait)
                 wait = min(_LAST_RESTART_S, 2 * wait)
+                self._failed.discard(name)
                 self.report(name, "")
 
         self.spawn(supervise())
+
+    def keep_trying(self, write: Callable[[], Awaitable[None]]) -> None:
+        """For a record that no source could give again. Meanwhile the store's fault is shown."""
+
+        async def try_until_stored() -> None:
+            while True:
+                try:
+                    return await write()
+                except SidemeterError as error:
+                    self.report("store", str(error))
+                await asyncio.sleep(_FIRST_RESTART_S)
+
+        self.spawn(try_until_stored())
+
+    @property
+    def is_behind(self) -> bool:
+        """The store is refusing writes, or a source has failed, so that what the store holds may be stale."""
+        return "store" in self.problems or bool(self._failed & {"files", "sessions", "snapshots"})
 
     def in_store(self, work: Callable[..., T], *arguments: object) -> "asyncio.Future[T]":
         """The writer belongs to one thread, so that the screen never waits on the disk."""
@@ -128,7 +150,7 @@ class Collector:
             events = sessions.changes(self._clock())
             for event in events:
                 if isinstance(event, Clients):
-                    self._running = {client.session for client in event.running}
+                    self.running = {client.session for client in event.running}
                     found = {client.debug_file for client in event.running if client.debug_file}
                     # A client's last lines are written as it exits, so its file is dropped one change later.
                     self.catalogue.debug_files = self._named_debug_files | found | last_found
@@ -149,7 +171,7 @@ class Collector:
             await asyncio.sleep(_FIRST_FRAME_S)
             self.live_files_read.set()
             self.keep_running("history", partial(self._follow_history, watcher.read))
-        await watcher.run(lambda: self._running, self._is_postponed)
+        await watcher.run(lambda: self.running, self._is_postponed)
 
     def _is_postponed(self, file: File) -> bool:
         """Until history is loaded, only what a running session may need is read here."""

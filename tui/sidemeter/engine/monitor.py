@@ -2,22 +2,29 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 
 from sidemeter import units
 from sidemeter.config import Config
-from sidemeter.control.plan import Target, guard_targets
+from sidemeter.control import mailbox
+from sidemeter.control.plan import Target, rechecked
 from sidemeter.control.setup import diverted_by
 from sidemeter.control.stop import Outcome, Stopper
 from sidemeter.engine.alarm import Alarm
 from sidemeter.engine.collector import Collector
+from sidemeter.engine.guard import Guard
+from sidemeter.engine.lookout import Lookout
 from sidemeter.engine.viewer import RANGES, Viewer
 from sidemeter.errors import SidemeterError
-from sidemeter.events import Clients, Event, Request, Stop
+from sidemeter.events import Clients, Event, Pause, Request, Stop
 from sidemeter.ledger.snapshot import Alert, Health, Session, Snapshot
+from sidemeter.ledger.waiting import SAMPLED_EVERY, processes_to_sample
 from sidemeter.pace import Pace, until_next_second
 from sidemeter.places import Places
+from sidemeter.sources.commands import sample_commands
 from sidemeter.store.settlement import Written
 from sidemeter.units import DOLLAR, HOUR, MINUTE, SECOND, Clock
 
@@ -25,6 +32,8 @@ _DRAWING_SHARE, _DRAWING_BURST_S, _LONGEST_REST_S = 0.04, 0.15, 0.5
 """Under a flood, frames are spaced out to keep to a share of the time."""
 _SPIKE = DOLLAR // 2
 _LIVE_FOR = 2 * MINUTE
+_SHORTEST_PAUSE = 5 * SECOND
+_PAUSES_KEPT = 16
 _SETTINGS_CHECKED_S = 5
 _DIVERTED = "your organisation now gets the telemetry that setup turned on; `sidemeter setup` withdraws it"
 
@@ -39,32 +48,40 @@ class Monitor:
         self.latest: Snapshot | None = None
         self.on_snapshot: Callable[[Snapshot], None] = lambda _: None
         self.on_alert: Callable[[Alert], None] = lambda _: None
-        self._viewer = Viewer(self.collector.reader, config.idle_after)
-        self._alarm = Alarm(self.collector, config.alerts, clock)
-        self._stopper = Stopper(places, self.collector.bus.publish, clock)
-        self._changed = asyncio.Event()
+        self._viewer = Viewer(self.collector.reader, config.idle_after, self.collector.catalogue)
+        self._alarm = Alarm(self.collector, config.alerts, clock, self._tell)
+        self._lookout = Lookout(places, config, clock)
+        self._stopper = Stopper(places, self._record, clock)
+        self._changed, self._alerts_due = asyncio.Event(), asyncio.Event()
         self._pace = Pace(a_second=2, burst=30)
-        self._guarding: set[str] = set()
+        self._pauses: deque[Pause] = deque(maxlen=_PAUSES_KEPT)
+        self._awake_at = units.now()
 
     def start(self) -> None:
-        self.collector.start()
-        self.collector.keep_running("snapshots", self._publish)
-        self.collector.keep_running("upkeep", self._tidy)
-        self.collector.keep_running("settings", self._watch_settings)
+        collector, guards = self.collector, self.config.guards
+        collector.start()
+        collector.keep_running("snapshots", self._publish)
+        collector.keep_running("alerts", self._raise_alerts)
+        collector.keep_running("commands", self._sample_commands)
+        collector.keep_running("upkeep", self._tidy)
+        collector.keep_running("settings", self._watch_settings)
+        if guards.agent_cost_usd or guards.agent_idle:
+            guard = Guard(guards, collector, self._alarm, self.look, self._stopper.stop, self.clock)
+            collector.keep_running("the guards", partial(guard.run, lambda: self.latest))
 
     async def close(self) -> None:
         await self.collector.close()
+        await asyncio.to_thread(self._lookout.close)
 
     def refresh(self) -> None:
         self._changed.set()
 
     def snapshot(self) -> Snapshot:
+        self._viewer.pauses = self._note_pauses()
+        self._viewer.store_problem = "the store is behind" if self.collector.is_behind else ""
         snapshot = self._viewer.snapshot(self.clock(), self.length)
-        faults = {
-            f"plugin: {status.fault}"
-            for session in snapshot.sessions
-            if session.has_plugin and (status := self._viewer.plugins[session.main.key]).fault
-        }
+        plugins = [plugin for session in snapshot.sessions for plugin in session.plugins.values()]
+        faults = {f"plugin: {plugin.fault}" for plugin in plugins if plugin.fault}
         return snapshot._replace(
             alerts=self._alarm.latest,
             health=tuple(self._health(snapshot.sessions, snapshot.now, bool(faults))),
@@ -72,8 +89,26 @@ class Monitor:
             loading=self.collector.loading,
         )
 
-    async def stop(self, targets: Sequence[Target], reason: str) -> list[Outcome]:
-        return await self._stopper.stop(targets, reason)
+    async def look(self) -> Snapshot:
+        return await asyncio.to_thread(self._lookout.look, self._note_pauses())
+
+    async def stop(self, targets: Sequence[Target], for_idleness: bool, reason: str) -> list[Outcome]:
+        """Those of the targets that are still as they were when the user agreed."""
+        return await self._stopper.stop(rechecked(targets, await self.look(), for_idleness), reason)
+
+    def _note_pauses(self) -> tuple[Pause, ...]:
+        """This is called each second, so a longer gap is time that this process spent asleep or frozen."""
+        last, self._awake_at = self._awake_at, units.now()
+        if self._awake_at - last > _SHORTEST_PAUSE:
+            self._pauses.append((last, self._awake_at))
+        return tuple(self._pauses)
+
+    def _record(self, steps: list[Stop]) -> None:
+        self.collector.keep_trying(partial(self.collector.bus.publish, steps))
+
+    def _tell(self, alert: Alert) -> None:
+        self.on_alert(alert)
+        self.refresh()
 
     def _stored(self, events: list[Event], written: Written) -> None:
         """A miss, a spike or a stop always shows at once, and so does any spend until it is a steady stream.
@@ -101,13 +136,28 @@ class Monitor:
             took = loop.time() - began
             drawing.take(took)
             rested = began + min(_LONGEST_REST_S, drawing.delay(took))
-            # Alerts and guards are judged each second, and at once for a miss.
+            # Alerts are judged each second, and at once for a miss.
             if (occasion := (int(time.time()), snapshot.misses)) != judged:
                 judged = occasion
-                for alert in await self._alarm.check(snapshot):
-                    self.on_alert(alert)
-                    self.refresh()
-                self._guard(snapshot)
+                self._alerts_due.set()
+
+    async def _raise_alerts(self) -> None:
+        """Apart from the frames, which must not wait for a store that is locked."""
+        while await self._alerts_due.wait():
+            self._alerts_due.clear()
+            if self.latest:
+                await self._alarm.check(self.latest)
+
+    async def _sample_commands(self) -> None:
+        sampled_at = 0
+        while True:
+            await asyncio.sleep(until_next_second())
+            now = self.clock()
+            is_due = not 0 <= now - sampled_at < SAMPLED_EVERY - SECOND // 2
+            if is_due and self.latest and (pids := processes_to_sample(self.latest, waited=SECOND)):
+                last = self.collector.reader.last_commands(pids)
+                await self.collector.bus.publish(await asyncio.to_thread(sample_commands, pids, last, now))
+                sampled_at = now
 
     async def _next_frame(self, earliest: float) -> None:
         """On the second, so that timers tick evenly; or sooner, for news."""
@@ -119,27 +169,12 @@ class Monitor:
             await asyncio.sleep(wait)
         self._changed.clear()
 
-    def _guard(self, snapshot: Snapshot) -> None:
-        # Never on half-loaded figures, nor when the transcripts that show idleness may be stale.
-        if snapshot.loading is not None or "files" in self.collector.problems:
-            return
-        for target, reason in guard_targets(snapshot, self.config.guards):
-            if target.row.key not in self._guarding:
-                self._guarding.add(target.row.key)
-                self.collector.spawn(self._stop_for_guard(target, reason))
-
-    async def _stop_for_guard(self, target: Target, reason: str) -> None:
-        try:
-            for outcome in await self.stop([target], reason):
-                await self._alarm.raise_once("guard", f"{outcome.message} ({reason})", outcome.key)
-        finally:
-            self._guarding.discard(target.row.key)
-
     async def _tidy(self) -> None:
-        await self.collector.live_files_read.wait()
+        while self.collector.loading is not None:  # a report is read before it is removed
+            await asyncio.sleep(1)
         while True:
             await self.collector.in_store(self.collector.writer.tidy)
-            self._stopper.tidy()
+            mailbox.tidy(self.places, self.collector.running)
             await asyncio.sleep(HOUR / SECOND)
 
     async def _watch_settings(self) -> None:
@@ -163,6 +198,6 @@ class Monitor:
             last = heard.get(source, 0)
             live = now - last < _LIVE_FOR
             yield Health(name, "failed" if failed and not live else "live" if live else "quiet" if last else "off")
-        has_plugin = any(session.has_plugin for session in sessions)
+        has_plugin = any(session.plugin for session in sessions)
         installed = self.places.plugin.exists()
         yield Health("plugin", "failed" if plugin_failed else "live" if has_plugin else "quiet" if installed else "off")

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sidemeter.config import Alerts, Guards
+from sidemeter.config import Alerts
 from sidemeter.ledger.cache import describe_cause
-from sidemeter.ledger.fleet import RECENT
+from sidemeter.ledger.recent import RECENT
 from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import Alert, Row, Session, Snapshot
 from sidemeter.units import DAY, DOLLAR, HOUR, MINUTE, clock_time, local, money, nanos, percent, plural, span, tokens
@@ -121,15 +121,3 @@ def _of_agent(row: Row, settings: Alerts, now: int) -> Iterator[Episode]:
     if row.stop and row.stop.step == "stopped" and row.alive:
         message = f"Stopped, but running again: {row.name}"
         yield Episode(f"resumed {row.key} {row.stop.at}", Alert("resumed", now, message, row.key))
-
-
-def guard_reason(row: Row, guards: Guards, now: int) -> str:
-    """Why a guard stops this agent; nothing if none does."""
-    tried_lately = row.stop and row.stop.step != "stopped" and now - row.stop.at < MINUTE
-    if not (row.is_agent and row.alive) or tried_lately:
-        return ""
-    if 0 < (most := nanos(guards.agent_cost_usd)) <= row.own.cost:
-        return f"guard: cost {money(row.own.cost)}, past {money(most)}"
-    if row.idle_for is not None and 0 < guards.agent_idle <= row.idle_for:
-        return f"guard: idle {span(row.idle_for)}, past {span(guards.agent_idle)}"
-    return ""

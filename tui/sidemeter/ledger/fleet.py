@@ -1,195 +1,174 @@
-"""Sessions and their agents as the screen shows them."""
+"""A session and all that stands under it, as rows."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sidemeter.events import Client, PluginStatus
-from sidemeter.ledger.activity import Status, agent_status, own_status, session_status, with_stop
-from sidemeter.ledger.snapshot import ALIVE, Row, Session
-from sidemeter.ledger.tally import PULSE, Tally, total
-from sidemeter.ledger.threads import Thread
-from sidemeter.ledger.trail import Trail
-from sidemeter.units import HOUR, MINUTE
-
-RECENT = 10 * MINUTE
-"""The window of every rate and hit rate. A lifetime figure would hide a fresh miss."""
-_CLOCK_SKEW = MINUTE
-_LEAST_MEASURED = MINUTE
-"""A rate from less than this would be an extrapolation from seconds."""
+from sidemeter.ledger import waiting
+from sidemeter.ledger.activity import Status
+from sidemeter.ledger.facts import Facts, Live, Runs
+from sidemeter.ledger.family import Family
+from sidemeter.ledger.recent import NOTHING, Recent, combined, rate
+from sidemeter.ledger.schedules import timetable
+from sidemeter.ledger.snapshot import Row, Session, State
+from sidemeter.ledger.tally import total
+from sidemeter.ledger.waiting import Host
 
 
-class Facts(NamedTuple):
-    """What the store holds on one thread, worked into all that does not depend on the time."""
-
-    thread: Thread
-    row: Row
-    status: Status
-    by_session: Mapping[str, Tally]
-    """An agent that ran across /clear has spent in two."""
-    trail: Trail
-
-    @property
-    def sessions(self) -> set[str]:
-        return {self.thread.session, *filter(None, self.by_session)}
-
-    def spent_in(self, session: str) -> Tally:
-        """What names no session, as a summary in a debug log may not, goes with the thread's own."""
-        names = (session, "") if session == self.thread.session else (session,)
-        return total([self.by_session[name] for name in names if name in self.by_session])
-
-
-class Recent(NamedTuple):
-    tally: Tally = Tally()
-    pulse: tuple[int, ...] = (0,) * (RECENT // MINUTE)
-
-
-_NOTHING = Recent()
-
-
-def recent(pulses: Sequence[tuple[int, Tally]], now: int, before: Recent = _NOTHING) -> Recent:
-    """`before` is added to. It must be from the same pulse as `now`."""
-    inside = [(slot, tally) for slot, tally in pulses if now - RECENT < slot <= now - now % PULSE + _CLOCK_SKEW]
-    costs = list(before.pulse)
-    for slot, tally in inside:
-        costs[-1 - max(0, now - slot) // MINUTE] += tally.cost
-    return Recent(total([before.tally, *(tally for _, tally in inside)]), tuple(costs))
-
-
-def rate(cost: int, started: int, now: int) -> int | None:
-    """Cost an hour over the recent window, or over the life so far of something younger."""
-    measured = min(RECENT, now - started)
-    return cost * HOUR // measured if measured >= _LEAST_MEASURED else None
-
-
-def facts(thread: Thread, by_session: Mapping[str, Tally], trail: Trail) -> Facts:
-    own = total(by_session.values())
-    cadence = trail.cadence._replace(calls=max(own.summaries, trail.cadence.calls))
-    if not thread.is_agent:  # several agents' summaries are mixed here, so their spacing means nothing
-        cadence = cadence._replace(interval=None, hourly=None)
-    row = Row(
-        key=thread.key,
-        session=thread.session,
-        name=thread.title,
-        project=thread.project_name,
-        parent=thread.parent or thread.session,
-        is_agent=thread.is_agent,
-        condition="none",
-        since=0,
-        detail="",
-        idle_for=None,
-        is_idle=False,
-        started=thread.first_at or thread.latest_news,
-        last_request=trail.last_request,
-        model=trail.model,
-        own=own,
-        recent=Tally(),
-        rate=None,
-        pulse=(),
-        cache=trail.cache,
-        cadence=cadence,
-        stop=thread.stop,
-    )
-    return Facts(thread, row, own_status(thread, trail.last_request), by_session, trail)
+class _Quiet(NamedTuple):
+    length: int
+    is_idle: bool
 
 
 def session(
-    main: Facts,
-    others: Sequence[Facts],
-    moved_on: Sequence[Facts],
-    recents: Mapping[str, Recent],
-    client: Client | None,
-    plugin: PluginStatus | None,
-    idle_after: int,
-    now: int,
+    main: Facts, others: Sequence[Facts], moved_on: Sequence[Facts], recents: Mapping[str, Recent], live: Live, now: int
 ) -> Session:
     """`moved_on` are agents of other sessions that began in this one."""
-    everyone = [main, *others]
-    last_sign = max(max(each.row.last_request, each.status.since) for each in everyone)
-    main_status = session_status(main.status, client, last_sign, now)
-    statuses = {
-        each.thread.key: with_stop(agent_status(each.status, main_status, client), each.thread, now)
-        for each in others
-        if each.row.is_agent
-    }
-    parents = {each.thread.key: each.row.parent if each.row.parent in statuses else main.thread.key for each in others}
-    _wait_for_children(statuses, parents)
-    statuses[main.thread.key] = with_stop(main_status, main.thread, now)
-    quiet = _quiet_times(everyone, statuses, parents, idle_after, now)
-
-    rows = []
-    for each in everyone:
-        key, row = each.thread.key, each.row
-        status, lately = statuses.get(key, Status("none", 0)), recents.get(key, _NOTHING)
-        idle_for = quiet.get(key)
-        rows.append(
-            replace(
-                row,
-                parent=parents.get(key, ""),
-                condition=status.condition,
-                since=status.since,
-                detail=status.detail,
-                idle_for=idle_for,
-                is_idle=idle_for is not None and (status.condition == "parked" or idle_for >= idle_after),
-                recent=lately.tally,
-                rate=rate(lately.tally.cost, row.started, now),
-                pulse=lately.pulse,
-                label=plugin.labels.get(key, "") if plugin and status.condition in ALIVE else "",
-            )
-        )
-    if client and client.name and not (main.thread.name or main.thread.chosen_name):
-        rows[0] = replace(rows[0], name=client.name)
-    lately_spent = total(row.recent for row in rows)
+    family = Family(main, others, live, now)
+    everyone = list(family.threads.values())
+    rows = _Rows(family, recents, live, now)
+    main_row, *other_rows = map(rows.row, everyone)
+    lately = combined(recents.get(key, NOTHING) for key in family.threads)
     last_reported = max(each.thread.last_reported for each in everyone)
     unreported = [at for each in everyone for at in each.trail.unreported if at > last_reported > 0]
+    counted = total(each.spent_in(family.main) for each in (*everyone, *moved_on))
+    in_panes = [each.row.own for each in everyone if each.thread.session != family.main]
     return Session(
-        main=rows[0],
-        rows=tuple(rows[1:]),
-        total=total(each.spent_in(main.thread.key) for each in (*everyone, *moved_on)),
-        recent=lately_spent,
-        rate=rate(lately_spent.cost, min(row.started or now for row in rows), now),
-        pulse=tuple(map(sum, zip(*(row.pulse for row in rows), strict=True))),
-        client=client,
-        has_plugin=bool(plugin and client and plugin.at >= client.started),
+        main=main_row,
+        rows=tuple(row for row in other_rows if row.kind != "schedule" or row.timetable),
+        total=total([counted, *in_panes]),
+        counted=counted,
+        recent=lately.tally,
+        rate=rate(lately.tally.cost, min(each.row.started or now for each in everyone), now),
+        pulse=lately.pulse,
+        clients=family.clients,
+        plugins=family.plugins,
         telemetry_lag=max(unreported) - min(unreported) if unreported else 0,
+        unread=live.unread,
     )
 
 
-def _ancestors(key: str, parents: Mapping[str, str]) -> list[str]:
-    found = [key]
-    while (parent := parents.get(found[-1])) and parent not in found:
-        found.append(parent)
-    return found[1:]
+class _Rows:
+    def __init__(self, family: Family, recents: Mapping[str, Recent], live: Live, now: int) -> None:
+        self._family, self._recents, self._live, self._now = family, recents, live, now
+        threads, statuses = family.threads, family.statuses
+        self._hosts = {session: self._host(session) for session in {each.thread.session for each in threads.values()}}
+        running = [key for key, status in statuses.items() if status.alive]
+        self._prompts = waiting.prompts(
+            family.main,
+            waiting_for=live.client.waiting_for if live.client and statuses[family.main].alive else "",
+            in_tools=[threads[key] for key in running if statuses[key].state == "tool"],
+            hosts=self._hosts,
+            busy_parents={family.parents.get(key, "") for key in running},
+            decided=live.decided,
+            now=now,
+        )
+        self._worked_at = {
+            key: waiting.last_work(threads[key], statuses[key], self._hosts[threads[key].thread.session], now)
+            for key in running
+            if statuses[key].state in ("tool", "parked")
+        }
+        self._quiet = self._quiet_agents(running)
 
+    def row(self, facts: Facts) -> Row:
+        key, thread = facts.thread.key, facts.thread
+        status = self._family.statuses.get(key, Status("no_signal", 0))
+        plugin, quiet = self._family.plugins.get(thread.session), self._quiet.get(key)
+        limit = thread.doing if status.state == "limited" else None
+        lately = self._recents.get(key, NOTHING)
+        row = replace(
+            facts.row,
+            live_name=self._live.live_names.get(key, "") if status.alive else "",
+            parent=self._family.parents.get(key, ""),
+            state=self._state(key, status),
+            alive=status.alive,
+            since=status.since,
+            detail=self._prompts.open.get(key, status.detail),
+            parked=status.state == "parked",
+            busy=waiting.is_busy(self._worked_at.get(key), self._now),
+            idle_for=quiet.length if quiet else None,
+            resets=limit.resets if limit else None,
+            continues=bool(limit and limit.continues),
+            reported_cost=plugin.costs.get(key, 0) if plugin else 0,
+            recent=lately.tally,
+            rate=rate(lately.tally.cost, facts.row.started, self._now),
+            pulse=lately.pulse,
+            label=plugin.labels.get(key, "") if plugin and status.alive else "",
+        )
+        if key == self._family.main:
+            return self._as_session(row, facts)
+        if row.kind == "workflow":
+            return self._as_workflow(row)
+        return self._as_schedule(row, facts) if row.kind == "schedule" else row
 
-def _wait_for_children(statuses: dict[str, Status], parents: Mapping[str, str]) -> None:
-    """An agent that ended its turn with a child still running will be woken by it."""
-    for key in [key for key, status in statuses.items() if status.condition in ALIVE]:
-        for ancestor in _ancestors(key, parents):
-            if (status := statuses.get(ancestor)) and status.condition in ("finished", "parked"):
-                statuses[ancestor] = Status("parked", status.since, "its agents")
+    def _state(self, key: str, status: Status) -> State:
+        if key in self._prompts.open and status.state != "stopping":
+            return "needs_you"
+        if key in self._quiet and self._quiet[key].is_idle:
+            return "idle"
+        return "tool" if status.state == "parked" else status.state
 
+    def _as_session(self, row: Row, facts: Facts) -> Row:
+        row, client, thread = replace(row, kind="session"), self._live.client, facts.thread
+        has_title = thread.name or thread.chosen_name or thread.teammate
+        if not (client and client.name) or (has_title and not thread.has_withheld_name):
+            return row
+        return replace(row, name=client.name) if client.name_may_be_kept else replace(row, live_name=client.name)
 
-def _quiet_times(
-    everyone: Sequence[Facts], statuses: Mapping[str, Status], parents: Mapping[str, str], idle_after: int, now: int
-) -> dict[str, int]:
-    """How long each parked or blocked agent, with all below it, has made no request.
+    def _as_workflow(self, row: Row) -> Row:
+        family = self._family
+        agents = [each.row for key, each in family.threads.items() if row.key in family.ancestors(key)]
+        lately = combined(self._recents.get(agent.key, NOTHING) for agent in agents)
+        started = min((agent.started for agent in agents), default=row.started)
+        return replace(
+            row,
+            started=started,
+            last_request=max((agent.last_request for agent in agents), default=0),
+            below=total(agent.own for agent in agents),
+            recent=lately.tally,
+            rate=rate(lately.tally.cost, started, self._now),
+            pulse=lately.pulse,
+        )
 
-    This rests on evidence of waiting. An agent that no source reports on is never in it.
-    """
-    agents = {each.thread.key: each.row for each in everyone if each.row.is_agent}
-    alive = {key: statuses[key] for key in agents if statuses[key].condition in ALIVE}
-    quiet = {
-        key: max(0, now - max(status.since, agents[key].last_request))
-        for key, status in alive.items()
-        if status.condition in ("parked", "tool")
-    }
-    for key, status in alive.items():
-        resting = key in quiet and (status.condition == "parked" or quiet[key] >= idle_after)
-        for ancestor in _ancestors(key, parents):
-            if resting and ancestor in quiet:
-                quiet[ancestor] = min(quiet[ancestor], quiet[key])
-            else:
-                quiet.pop(ancestor, None)
-    return quiet
+    def _as_schedule(self, row: Row, facts: Facts) -> Row:
+        host = self._family.threads.get(row.session)
+        if facts.thread.schedule is None or host is None:
+            return row
+        runs = self._live.runs.get(row.key, Runs())
+        in_a_turn = self._family.statuses[row.session].state in ("working", "tool")
+        times = timetable(facts.thread.schedule, runs, host.row.cache, is_running=in_a_turn)
+        hourly = times.daily_cost // 24 if times.daily_cost and row.alive else None
+        return replace(row, timetable=times, below=total(runs.spent), rate=hourly)
+
+    def _host(self, session: str) -> Host:
+        threads = self._family.threads
+        inside = [each for each in threads.values() if each.thread.session == session]
+        sample = threads[session].thread.commands if session in threads else None
+        claimed = {checksum for each in inside for checksum in waiting.checksums(each)}
+        return Host(self._family.clients.get(session), sample, claimed)
+
+    def _quiet_agents(self, running: Sequence[str]) -> dict[str, _Quiet]:
+        """Each agent that waits with no request and no sign of work, while all below it are idle."""
+        quiet = {key: found for key in running if (found := self._own_quiet(key))}
+        for key, own in [(key, quiet.get(key)) for key in running]:
+            for ancestor in self._family.ancestors(key):
+                if own and own.is_idle and ancestor in quiet:
+                    quiet[ancestor] = quiet[ancestor]._replace(length=min(quiet[ancestor].length, own.length))
+                else:
+                    quiet.pop(ancestor, None)
+        return quiet
+
+    def _own_quiet(self, key: str) -> _Quiet | None:
+        facts, status, worked_at = self._family.threads[key], self._family.statuses[key], self._worked_at.get(key)
+        is_held_up = key in self._prompts.open or key in self._prompts.in_doubt
+        is_stale = self._live.unread or (self._live.client and self._live.client.suspended)
+        if worked_at is None or is_held_up or is_stale or key == self._family.main:
+            return None
+        plugin = self._family.plugins.get(facts.thread.session)
+        pauses = [*self._live.pauses, *(plugin.pauses if plugin else ())]
+        length = waiting.time_awake(max(status.since, facts.row.last_request, worked_at), self._now, pauses)
+        worked_lately = worked_at and waiting.time_awake(worked_at, self._now, pauses) < self._live.idle_after
+        if waiting.is_busy(worked_at, self._now) or (worked_lately and status.state == "parked"):
+            return None
+        return _Quiet(length, is_idle=status.state == "parked" or length >= self._live.idle_after)

@@ -1,17 +1,32 @@
 """Everything that one frame shows, frozen."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from sidemeter.events import Client, Kind, Limit, State, Stop, Tick
+from sidemeter.events import Client, Kind, Limit, PluginStatus, Stop, Tick
 from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.tally import Tally
+from sidemeter.units import DAY
 
-Condition = State | Literal["stopping", "silent", "none"]
-"""`silent` means that no source says whether it still runs. `none` is for rows that are not conversations."""
-
-ALIVE: frozenset[Condition] = frozenset({"working", "tool", "waiting", "parked", "stopping"})
+State = Literal[
+    "working",
+    "tool",
+    "needs_you",
+    "waiting",
+    "idle",
+    "scheduled",
+    "limited",
+    "stopping",
+    "stopped",
+    "finished",
+    "failed",
+    "ended",
+    "no_signal",
+]
+RowKind = Literal["session", "agent", "teammate", "workflow", "schedule", "remainder"]
+"""A remainder is spend that belongs to no one thread: unattributed or unitemised."""
 
 
 class Cadence(NamedTuple):
@@ -40,37 +55,93 @@ class Cache(NamedTuple):
     """Of rebuilding it cold."""
     fell: bool
     """Its lifetime went from an hour to five minutes."""
+    warm_cost: int | None
+    """Of reading it again before it expires."""
+
+    def cost_at(self, moment: int) -> int | None:
+        return self.warm_cost if moment < self.expires else self.wake_cost
 
 
-class Row(Struct, frozen=True, gc=False):
+class Timetable(NamedTuple):
+    """Of a schedule."""
+
+    period: int | None
+    """The mean time between runs; None for one that runs once."""
+    next_run: int | None
+    runs: int
+    run_cost: int | None
+    """The mean of its latest runs; before any, one request at the session's present size."""
+
+    @property
+    def daily_cost(self) -> int | None:
+        return self.run_cost * DAY // self.period if self.run_cost is not None and self.period else None
+
+
+class Row(Struct, frozen=True, gc=False, kw_only=True):
     key: str
+    kind: RowKind
     session: str
+    """Whose process it runs in. A teammate in a pane has its own, though it stands under its lead."""
     name: str
+    """Safe to store and to pass on."""
+    live_name: str = ""
+    """Claude Code's name for it, where that may repeat a prompt."""
+    aliases: tuple[str, ...] = ()
+    """What else it can be found by."""
+    stop_id: str = ""
+    """What Claude Code stops it by; empty where that is not known."""
     project: str
     parent: str
-    is_agent: bool
-    condition: Condition
-    since: int
-    detail: str
-    idle_for: int | None
-    """How long it has been parked or blocked with no request, while nothing below it works."""
-    is_idle: bool
+    state: State = "no_signal"
+    alive: bool = False
+    since: int = 0
+    detail: str = ""
+    """The tool that it is in, what it waits on, the limit that it hit or the error that ended it."""
+    parked: bool = False
+    """It is between turns, and `detail` is what will wake it."""
+    busy: bool = False
+    """Its command shows signs of work."""
+    idle_for: int | None = None
+    """How long it has waited with no request and no sign of work, while nothing below it works."""
+    resets: int | None = None
+    continues: bool = False
     started: int
     last_request: int
     model: str
     own: Tally
-    recent: Tally
-    rate: int | None
-    pulse: tuple[int, ...]
+    below: Tally | None = None
+    """For a workflow, what its agents spent; for a schedule, its runs. Other rows hold the same requests."""
+    reported_cost: int = 0
+    """Claude Code's own figure for an agent, where the plugin has one."""
+    recent: Tally = Tally()
+    rate: int | None = None
+    pulse: tuple[int, ...] = ()
     """Cost in each of the last ten minutes."""
     cache: Cache | None
     cadence: Cadence
+    timetable: Timetable | None = None
     stop: Stop | None
     label: str = ""
 
     @property
-    def alive(self) -> bool:
-        return self.condition in ALIVE
+    def shown_name(self) -> str:
+        return self.live_name or self.name
+
+    @property
+    def spent(self) -> Tally:
+        return self.own if self.below is None else self.below
+
+    @property
+    def is_agent(self) -> bool:
+        return self.kind in ("agent", "teammate")
+
+    @property
+    def is_idle(self) -> bool:
+        return self.state == "idle"
+
+    @property
+    def has_own_process(self) -> bool:
+        return self.key == self.session
 
 
 class Session(NamedTuple):
@@ -78,23 +149,41 @@ class Session(NamedTuple):
     rows: tuple[Row, ...]
     """All but the main thread."""
     total: Tally
+    counted: Tally
+    """The part of `total` that Claude Code counts as this session's: all but its teammates in panes."""
     recent: Tally
     rate: int | None
     pulse: tuple[int, ...]
-    client: Client | None
-    has_plugin: bool
+    clients: Mapping[str, Client]
+    """By session: its own, and those of its teammates in panes."""
+    plugins: Mapping[str, PluginStatus]
+    """Likewise, where the plugin is loaded."""
     telemetry_lag: int
     """For how long requests have gone on since its last telemetry; zero if it never sent any."""
+    unread: str
+    """Why what it is doing may be out of date; nothing if it is not."""
+
+    @property
+    def client(self) -> Client | None:
+        return self.clients.get(self.main.key)
+
+    @property
+    def plugin(self) -> PluginStatus | None:
+        return self.plugins.get(self.main.key)
 
     @property
     def alive(self) -> bool:
         return self.main.alive or any(row.alive for row in self.rows)
 
+    def row(self, key: str) -> Row | None:
+        return next((row for row in (self.main, *self.rows) if row.key == key), None)
+
     def descendants(self, key: str) -> list[Row]:
         """Parents before their children."""
-        found = [row for row in self.rows if row.is_agent and row.parent == key]
+        rows = [row for row in self.rows if row.kind != "remainder" and row.key != key]
+        found = [row for row in rows if row.parent == key]
         for parent in found:
-            found += [row for row in self.rows if row.parent == parent.key and row.key != key and row not in found]
+            found += [row for row in rows if row.parent == parent.key and row not in found]
         return found
 
 

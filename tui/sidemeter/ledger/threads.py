@@ -1,8 +1,12 @@
 """What is known of one thread, folded from its events."""
 
+from typing import TypeVar
+
 from msgspec import Struct
 
-from sidemeter.events import UNATTRIBUTED, UNITEMISED, Activity, Label, Stop
+from sidemeter.events import UNATTRIBUTED, UNITEMISED, Activity, Commands, Label, Role, Schedule, Stop
+
+News = TypeVar("News", Activity, Schedule, Commands, Stop)
 
 _UNNAMED = {UNATTRIBUTED: "unattributed", UNITEMISED: "unitemised"}
 
@@ -23,19 +27,41 @@ class Thread(Struct, omit_defaults=True):
     doing: Activity | None = None
     verdict: Activity | None = None
     stop: Stop | None = None
+    role: Role = ""
+    team: str = ""
+    teammate: str = ""
+    conversation: str = ""
+    conversation_at: int = 0
+    task: str = ""
+    has_withheld_name: bool = False
+    schedule: Schedule | None = None
+    commands: Commands | None = None
 
     @property
     def is_main(self) -> bool:
         return self.key == self.session
 
     @property
+    def is_remainder(self) -> bool:
+        return self.key.endswith((UNATTRIBUTED, UNITEMISED))
+
+    @property
     def is_agent(self) -> bool:
-        return not self.is_main and not self.key.endswith((UNATTRIBUTED, UNITEMISED))
+        return not (self.is_main or self.is_remainder) and self.role in ("", "teammate")
+
+    @property
+    def address(self) -> str:
+        return f"{self.teammate}@{self.team}" if self.teammate else ""
 
     @property
     def title(self) -> str:
-        unnamed = _UNNAMED.get(self.key.removeprefix(self.session))
-        return self.chosen_name or self.name or unnamed or f"{'session' if self.is_main else 'agent'} {self.key[:8]}"
+        name = self.chosen_name or self.name
+        if self.teammate and name not in ("", self.teammate):
+            return f"{self.teammate}: {name}"
+        if known := name or self.teammate or _UNNAMED.get(self.key.removeprefix(self.session)):
+            return known
+        what = "session" if self.is_main else self.role or "agent"
+        return f"{what} {self.key[:8]}"
 
     @property
     def project_name(self) -> str:
@@ -43,14 +69,23 @@ class Thread(Struct, omit_defaults=True):
 
     @property
     def latest_news(self) -> int:
-        return max(self.last_at, *(news.at if news else 0 for news in (self.doing, self.verdict, self.stop)))
+        news = (self.doing, self.verdict, self.stop, self.schedule)
+        return max([self.last_at, *(each.at for each in news if each)])
 
     def label(self, label: Label) -> None:
         self.join(label.session, label.at)
+        if label.withheld:
+            self._withhold(label.withheld)
         self.name = label.name or self.name
         self.chosen_name = label.chosen_name or self.chosen_name
         self.parent = label.parent or self.parent
         self.project = label.project or self.project
+        self.role = label.role or self.role
+        self.team = label.team or self.team
+        self.teammate = label.teammate or self.teammate
+        self.task = label.task or self.task
+        if label.conversation and label.at >= self.conversation_at:  # a name can be given to a new teammate
+            self.conversation, self.conversation_at = label.conversation, label.at
 
     def join(self, session: str, at: int) -> None:
         if session and at >= self.joined_at:
@@ -58,14 +93,21 @@ class Thread(Struct, omit_defaults=True):
 
     def observe(self, activity: Activity) -> None:
         if activity.verdict:
-            self.verdict = _later(self.verdict, activity)
+            self.verdict = later(self.verdict, activity)
         else:
-            self.doing = _later(self.doing, activity)
+            self.doing = later(self.doing, activity)
 
     def cover(self, first: int, last: int) -> None:
         self.first_at, self.last_at = min(self.first_at or first, first), max(self.last_at, last)
 
+    def _withhold(self, name: str) -> None:
+        self.has_withheld_name = True
+        if self.name == name:
+            self.name = ""
+        if self.chosen_name == name:
+            self.chosen_name = ""
 
-def _later(known: Activity | None, news: Activity) -> Activity:
+
+def later(known: News | None, news: News) -> News:
     # Lines of one transcript can share a millisecond, and are read in order.
     return known if known and known.at > news.at else news

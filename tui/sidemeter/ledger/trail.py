@@ -23,6 +23,11 @@ class Trail(NamedTuple):
     cache: Cache | None = None
     cadence: Cadence = Cadence()
 
+    @property
+    def last_was_reported(self) -> bool:
+        """Telemetry had its latest working request."""
+        return self.last_request > max(self.unreported, default=0)
+
     def renewed(
         self, oldest: int, since: int, latest: Sequence[Entry], ticks: Sequence[Tick], prices: Prices
     ) -> "Trail":
@@ -46,11 +51,12 @@ class Trail(NamedTuple):
             unreported[-MOST_KEPT:],
             works[-1].request.at if works else 0,
             works[-1].request.usage.model if works else "",
-            _cache(work, latest, costs[1] if costs else None) if work else None,
+            _cache(work, latest, costs) if work else None,
             cadence(calls[-MOST_KEPT:], ticks, costs),
         )
 
 
-def _cache(work: Entry, latest: Sequence[Entry], wake_cost: int | None) -> Cache:
+def _cache(work: Entry, latest: Sequence[Entry], costs: tuple[int, int] | None) -> Cache:
     last_used = max(entry.request.started for entry in latest if entry.lifetime)
-    return Cache(work.request.context.prompt, last_used + work.lifetime, wake_cost, work.lifetime_fell)
+    warm_cost, wake_cost = costs or (None, None)
+    return Cache(work.request.context.prompt, last_used + work.lifetime, wake_cost, work.lifetime_fell, warm_cost)

@@ -3,8 +3,9 @@
 from sidemeter.events import Limit
 from sidemeter.layout import Line, styled
 from sidemeter.ledger.alerts import window_name
+from sidemeter.ledger.snapshot import Row, Timetable
 from sidemeter.ledger.tally import Tally
-from sidemeter.units import amount, clock_time, money, percent
+from sidemeter.units import amount, clock_time, countdown, money, percent, plural, span
 
 _POOR_HIT_RATE, _LOW_HIT_RATE = 0.5, 0.8
 
@@ -32,3 +33,38 @@ def limit_text(limit: Limit, now: int) -> str:
 
 def short_model(model: str) -> str:
     return model.removeprefix("claude-")
+
+
+def situation(row: Row, now: int) -> str:
+    """A row's state in a few plain words, with what it waits on and for how long."""
+    waited = span(now - row.since)
+    match row.state:
+        case "idle":
+            return f"idle {span(row.idle_for or 0)}, waiting on {row.detail}"
+        case "tool":
+            return f"{'busy' if row.busy else 'waiting'} on {row.detail} for {waited}"
+        case "needs_you":
+            return f"needs you: {row.detail}"
+        case "waiting":
+            return "waiting for your next prompt"
+        case "limited":
+            return _limit_hit(row, now)
+        case "failed" if row.detail:
+            return f"failed on {row.detail}"
+        case "scheduled" if row.timetable:
+            return _timetable(row.timetable, now)
+    return row.state.replace("_", " ")
+
+
+def _limit_hit(row: Row, now: int) -> str:
+    limit = f"the {window_name(row.detail)} limit" if row.detail else "a plan limit"
+    resets = f", resets {clock_time(row.resets, now)}" if row.resets else ""
+    then = "carries on by itself" if row.continues else "will not carry on by itself"
+    return f"hit {limit}{resets}; {then}"
+
+
+def _timetable(times: Timetable, now: int) -> str:
+    parts = [f"every {span(times.period)}" if times.period else "once"]
+    if times.next_run:
+        parts.append(f"next in {countdown(times.next_run - now)}" if times.next_run > now else "due now")
+    return ", ".join([*parts, f"{plural(times.runs, 'run')} so far"])

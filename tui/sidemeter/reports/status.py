@@ -1,6 +1,6 @@
 """One line for tmux or Claude Code's status line."""
 
-from sidemeter.ledger.fleet import RECENT, rate
+from sidemeter.ledger.recent import RECENT, rate
 from sidemeter.reports.cells import cost_text, limit_text
 from sidemeter.store.database import EVERYONE
 from sidemeter.store.reader import Reader

@@ -1,6 +1,7 @@
 """Which files there are to read, and in what format."""
 
 import os
+import re
 import stat
 from collections.abc import Container, Iterable
 from typing import NamedTuple
@@ -8,18 +9,24 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from sidemeter.places import Places
+from sidemeter.sources.agent_files import JOURNAL, parse_journal, parse_meta, parse_workflow_outcome
 from sidemeter.sources.debug_log import parse_debug_log
 from sidemeter.sources.plugin_report import parse_report
 from sidemeter.sources.tailer import Format, stamp_of
-from sidemeter.sources.transcript import parse_meta, parse_transcript
+from sidemeter.sources.transcript import parse_transcript
 from sidemeter.sources.transcript_lines import is_whole
+from sidemeter.sources.typed_names import live_name
 
-TRANSCRIPT = Format("transcript", parse_transcript, is_whole=is_whole)
-META = Format("transcript", parse_meta, rewritten=True)
+TRANSCRIPT = Format("transcript", parse_transcript, is_whole=is_whole, version=1)
+META = Format("transcript", parse_meta, rewritten=True, version=1)
+WORKFLOW_JOURNAL = Format("transcript", parse_journal, version=1)
+WORKFLOW_OUTCOME = Format("transcript", parse_workflow_outcome, rewritten=True)
 DEBUG_LOG = Format("debug", parse_debug_log)
-PLUGIN_REPORT = Format("plugin", parse_report, rewritten=True)
+PLUGIN_REPORT = Format("plugin", parse_report, rewritten=True, version=1)
 
 _AGENT = f"{os.sep}agent-"
+_JOURNAL = os.sep + JOURNAL
+_OUTCOME = f"{os.sep}workflows{os.sep}wf_"
 
 
 class File(Struct, frozen=True, gc=False):
@@ -112,6 +119,17 @@ class Catalogue:
         _, _, inside_project = path.removeprefix(self.projects).partition(os.sep)
         return inside_project.partition(os.sep)[0].removesuffix(".jsonl")
 
+    def unreadable_in(self, session: str, project: str) -> str:
+        """Why some of a session's files cannot be read; nothing if all can."""
+        project_folder = self.projects + re.sub(r"[^A-Za-z0-9]", "-", project)
+        for path, problem in list(self.unreadable.items()):
+            if path in (self.projects, project_folder) or self.session_of(path) == session:
+                return problem
+        return ""
+
+    def live_name(self, session: str, agent: str) -> str:
+        return live_name(self.projects, session, agent)
+
     def note_failure(self, path: str, error: OSError) -> None:
         """Claude Code deletes old files at any moment, and that is no fault."""
         if isinstance(error, FileNotFoundError | NotADirectoryError):
@@ -122,8 +140,10 @@ class Catalogue:
     def _format(self, path: str) -> Format | None:
         if path.startswith(self.projects):
             if path.endswith(".jsonl"):
-                return TRANSCRIPT
-            return META if path.endswith(".meta.json") and _AGENT in path else None
+                return WORKFLOW_JOURNAL if path.endswith(_JOURNAL) else TRANSCRIPT
+            if path.endswith(".meta.json"):
+                return META if _AGENT in path else None
+            return WORKFLOW_OUTCOME if path.endswith(".json") and _OUTCOME in path else None
         if path in self.debug_files or (path.startswith(self._debug) and path.endswith(".txt")):
             return DEBUG_LOG
         return PLUGIN_REPORT if path.startswith(self._reports) and path.endswith(".json") else None

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -24,3 +25,12 @@ def decode_json(data: bytes | memoryview, shape: type[T]) -> T:
     return msgspec.json.decode(
         json.dumps(json.loads(bytes(data)), ensure_ascii=False).encode(errors="replace"), type=shape
     )
+
+
+def read_json(path: str | Path, shape: type[T]) -> T | None:
+    """None for a file that is missing, half written or not understood."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return decode_json(file.read(), shape)
+    except (OSError, *UNREADABLE):
+        return None

@@ -1,5 +1,7 @@
 """The file that sidemeter's plugin keeps up to date for each session."""
 
+import time
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -7,14 +9,17 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, ValidationError, msgpack
 
-from sidemeter.events import Activity, Breakdown, Event, Label, Limit, Part, PluginStatus, SessionTotal, State
+from sidemeter.events import Activity, Breakdown, Doing, Event, Label, Limit, Part, PluginStatus, SessionTotal
 from sidemeter.places import Places
 from sidemeter.sources.outside_json import UNREADABLE, decode_json
+from sidemeter.sources.schedules import WAKE_UP, is_wake_up, schedule_events, schedule_key
 from sidemeter.sources.tailer import Parsed
 from sidemeter.sources.values import Millis, SessionDollars, Tokens, clean, plausible_times
 from sidemeter.units import millis, nanos
 
-STATES: dict[str, State] = {
+VERSION = 2
+"""Of the report, as the plugin in this package writes it."""
+STATES: dict[str, Doing] = {
     "pending": "working",
     "running": "working",
     "waiting": "parked",
@@ -25,6 +30,7 @@ STATES: dict[str, State] = {
 }
 # Instruction files are listed one by one instead, and messages are not part of the fixed load.
 _CATEGORIES = {"Memory files": "", "Messages": "", "System tools": "tools", "MCP tools": "MCP"}
+_REREADS, _REREAD_AFTER_S = 25, 0.02
 
 
 class Agent(Struct):
@@ -33,6 +39,25 @@ class Agent(Struct):
     since: Millis = 0
     description: str = ""
     label: str = ""
+    teammate: bool = False
+    cost: SessionDollars | None = None
+
+    @property
+    def is_teammate(self) -> bool:
+        return self.teammate or "@" in self.id
+
+
+class Job(Struct, rename="camel"):
+    id: str
+    cron: str = ""
+    human_schedule: str = ""
+    recurring: bool = False
+    next_fire_at: float | None = None
+
+
+class _Schedules(Struct):
+    at: Millis
+    jobs: list[Job]
 
 
 class _Limit(Struct, rename="camel"):
@@ -63,12 +88,25 @@ class Report(Struct):
     run: str
     """Differs for each load of the plugin. A stop request must name it."""
     at: int
+    version: int = 1
     agents: list[Agent] = []
+    workflows: dict[str, list[str]] = {}
+    """The running agents of each run. Claude Code's own list leaves them out."""
+    schedules: _Schedules | None = None
+    pauses: list[tuple[Millis, Millis]] = []
     usage: _Usage | None = None
     context: _Context | None = None
     answers: dict[str, dict[str, str]] = {}
-    """By stop request and agent: why the stop was refused, or nothing."""
+    """By stop request and id: why the stop was refused, or nothing."""
     faults: dict[str, str] = {}
+
+
+class _Told(Struct):
+    """What the last report said, so that only news is stored."""
+
+    since: dict[str, int] = {}
+    teammates: set[str] = set()
+    listed_at: int = 0
 
 
 def parse_report(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
@@ -83,17 +121,22 @@ def parse_report(path: str, modified: int, data: memoryview, memory: bytes) -> P
     if report.at not in plausible:
         return Parsed([], memory)
     session = clean(report.session)
-    labels = {agent.id: clean(agent.label) for agent in report.agents if agent.label not in ("", agent.description)}
-    fault = "; ".join(clean(f"{call}: {problem}") for call, problem in report.faults.items())
-    events: list[Event] = [PluginStatus(session, report.at, labels, fault)]
-
-    told = msgpack.decode(memory, type=dict[str, int]) if memory else {}
-    for agent in report.agents:
-        if told.get(agent.id) != agent.since and agent.since in plausible and agent.status in STATES:
-            # After /clear the list still has the last session's finished agents, which stay with it.
-            running = STATES[agent.status] in ("working", "parked")
-            events.append(Label(clean(agent.id), session, clean(agent.description), at=report.at * running))
-            events.append(Activity(clean(agent.id), agent.since, STATES[agent.status], verdict=True))
+    told = msgpack.decode(memory, type=_Told) if memory else _Told()
+    jobs = _jobs_by_key(report, session)
+    events: list[Event] = [_status(report, session, frozenset(jobs)), *_agent_events(report, session, told)]
+    listed_at = report.schedules.at if report.schedules else 0
+    if listed_at != told.listed_at and listed_at in plausible:
+        for key, job in jobs.items():
+            events += schedule_events(
+                session,
+                listed_at,
+                key=key,
+                job=job.id,
+                cron=job.cron,
+                words=job.human_schedule,
+                recurring=job.recurring,
+                next_run=job.next_fire_at,
+            )
     if (usage := report.usage) and usage.at in plausible:
         events.append(SessionTotal(session, usage.at, nanos(usage.cost), usage.started_at, usage.at, live=True))
         for limit in usage.limits:
@@ -101,18 +144,79 @@ def parse_report(path: str, modified: int, data: memoryview, memory: bytes) -> P
             events.append(Limit(clean(limit.kind, 20), usage.at, limit.percent_used, resets))
     if report.context:
         events.append(Breakdown(session, report.at, _parts(report.context)))
-    return Parsed(events, msgpack.encode({agent.id: agent.since for agent in report.agents}))
+    since = {agent.id: agent.since for agent in report.agents}
+    teammates = {agent.id for agent in report.agents if agent.is_teammate}
+    return Parsed(events, msgpack.encode(_Told(since, teammates, listed_at)))
 
 
-def plugin_statuses(places: Places) -> list[PluginStatus]:
-    """These are not stored, so each new process reads them again."""
-    events = []
+def plugin_statuses(places: Places, running: Iterable[str] = ()) -> list[PluginStatus]:
+    """These are not stored, so each new process reads them again.
+
+    A running session's report may be caught in mid-write, and is then waited for.
+    """
+    waited_for = {f"{session}.json" for session in running}
+    statuses: list[PluginStatus] = []
     for path in places.plugin_reports.glob("*.json"):
-        with suppress(OSError):
-            events += parse_report(
-                str(path), int(path.stat().st_mtime * 1000), memoryview(path.read_bytes()), b""
-            ).events
-    return [event for event in events if isinstance(event, PluginStatus)]
+        found = _statuses_in(path)
+        for _ in range(_REREADS if path.name in waited_for else 0):
+            if found:
+                break
+            time.sleep(_REREAD_AFTER_S)
+            found = _statuses_in(path)
+        statuses += found
+    return statuses
+
+
+def _statuses_in(path: Path) -> list[PluginStatus]:
+    with suppress(OSError):
+        parsed = parse_report(str(path), int(path.stat().st_mtime * 1000), memoryview(path.read_bytes()), b"")
+        return [event for event in parsed.events if isinstance(event, PluginStatus)]
+    return []
+
+
+def _status(report: Report, session: str, schedules: frozenset[str]) -> PluginStatus:
+    return PluginStatus(
+        session,
+        report.at,
+        labels={agent.id: clean(agent.label) for agent in report.agents if agent.label not in ("", agent.description)},
+        fault="; ".join(clean(f"{call}: {problem}") for call, problem in report.faults.items()),
+        outdated=report.version < VERSION,
+        costs={agent.id: nanos(agent.cost) for agent in report.agents if agent.cost},
+        schedules=schedules,
+        listed_at=report.schedules.at if report.schedules else 0,
+        pauses=tuple(report.pauses),
+    )
+
+
+def _agent_events(report: Report, session: str, told: _Told) -> list[Event]:
+    events: list[Event] = []
+    for agent in report.agents:
+        if told.since.get(agent.id) == agent.since or agent.since not in plausible_times():
+            continue
+        if state := STATES.get(agent.status):
+            key = clean(agent.id)
+            # After /clear the list still has the last session's finished agents, which stay with it.
+            joined_at = report.at if state in ("working", "parked") else 0
+            # An outdated plugin also passes on descriptions that repeat a prompt.
+            name = clean(agent.description) if agent.is_teammate or report.version >= VERSION else ""
+            events.append(Label(key, session, name, at=joined_at, role="teammate" if agent.is_teammate else ""))
+            events.append(Activity(key, agent.since, state, verdict=True))
+    for key in told.teammates - {agent.id for agent in report.agents}:  # a stopped teammate just leaves the list
+        events.append(Activity(clean(key), report.at, "stopped", verdict=True))
+    for run, agents in report.workflows.items():  # they move with the process when /clear starts a new session
+        events.append(Label(clean(run), session, at=report.at, role="workflow"))
+        events += [Label(clean(agent), session, parent=clean(run), at=report.at) for agent in agents]
+    return events
+
+
+def _jobs_by_key(report: Report, session: str) -> dict[str, Job]:
+    jobs: dict[str, Job] = {}
+    for job in report.schedules.jobs if report.schedules else ():
+        key = schedule_key(session, WAKE_UP)
+        if key in jobs or not is_wake_up(job.cron, job.recurring):
+            key = schedule_key(session, job.id)
+        jobs[key] = job
+    return jobs
 
 
 def _parts(context: _Context) -> tuple[Part, ...]:

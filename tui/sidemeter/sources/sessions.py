@@ -3,20 +3,24 @@
 import os
 import socket
 import sys
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidemeter.events import Activity, Client, Clients, Event, Label
-from sidemeter.sources.outside_json import UNREADABLE, decode_json
+from sidemeter.sources.commands import is_running, option_value
+from sidemeter.sources.outside_json import read_json
+from sidemeter.sources.teams import Teams
+from sidemeter.sources.typed_names import is_typed_title
 from sidemeter.sources.values import Millis, clean
 
 _CLOCK_TICKS = 100
 _START_SLACK_S = 2
+_SLOWEST_START_S = 120
 
 
 class _SessionFile(Struct, rename="camel", frozen=True):
@@ -27,6 +31,8 @@ class _SessionFile(Struct, rename="camel", frozen=True):
     proc_start: str | None = None
     pid_domain: str | None = None
     name: str | None = None
+    name_source: str | None = None
+    entrypoint: str | None = None
     waiting_for: str | None = None
     kind: str | None = None
     job_id: str | None = None
@@ -41,6 +47,7 @@ class _Running(NamedTuple):
 class Sessions:
     def __init__(self, claude: Path) -> None:
         self.folder = claude / "sessions"
+        self._teams = Teams(claude)
         self._files: dict[str, _SessionFile] = {}
         self._running: dict[_SessionFile, _Running] = {}
         self._told: tuple[set[str], Clients] | None = None
@@ -48,10 +55,12 @@ class Sessions:
     def changes(self, now: int) -> list[Event]:
         """The running clients and the end of any that has gone; nothing, if nothing changed."""
         # A file caught in the middle of a rewrite is not a session that ended.
-        found = {path: _read(path) or self._files.get(path) for path in self._paths()}
+        found = {path: read_json(path, _SessionFile) or self._files.get(path) for path in self._paths()}
         self._files = {path: file for path, file in found.items() if file}
         self._running = {file: alive for file in self._files.values() if (alive := self._check(file))}
-        clients = Clients(tuple(alive.client for alive in self._running.values()))
+        if self._running:
+            self._teams.refresh()
+        clients = Clients(tuple(map(self._as_it_is_now, self._running.values())))
         listed = {clean(file.session_id) for file in self._files.values()}
         if (listed, clients) == self._told:
             return []
@@ -65,6 +74,19 @@ class Sessions:
             *(Activity(session, now, "ended", verdict=True) for session in gone),
         ]
 
+    def headless_process(self, client: Client) -> psutil.Process | None:
+        """The process of a `claude -p`, if the last look found that it is still this client's."""
+        for found, process in self._running.values():
+            if found.headless and (found.session, found.pid) == (client.session, client.pid):
+                return process
+        return None
+
+    def _as_it_is_now(self, running: _Running) -> Client:
+        suspended = False
+        with suppress(psutil.Error):
+            suspended = bool(running.process and running.process.status() == psutil.STATUS_STOPPED)
+        return replace(running.client, suspended=suspended, roster=self._teams.roster_of(running.client))
+
     def _paths(self) -> list[str]:
         try:
             return sorted(entry.path for entry in os.scandir(self.folder) if entry.name.endswith(".json"))
@@ -76,49 +98,36 @@ class Sessions:
     def _check(self, file: _SessionFile) -> _Running | None:
         """This runs each second, so a process that is known is only asked whether it is still there."""
         known = self._running.get(file)
-        with suppress(psutil.Error):
-            if (
-                known
-                and known.process
-                and known.process.is_running()
-                and known.process.status() != psutil.STATUS_ZOMBIE
-            ):
-                return known
-        return _find(file)
-
-
-def _read(path: str) -> _SessionFile | None:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return decode_json(file.read(), _SessionFile)
-    except (OSError, *UNREADABLE):
-        return None
+        return known if known and known.process and is_running(known.process) else _find(file)
 
 
 def _find(file: _SessionFile) -> _Running | None:
-    process, checked, debug_file = None, False, ""
+    process, checked, debug_file, headless = None, False, "", False
     if _shares_our_processes(file.pid_domain or ""):
         try:
             process = psutil.Process(file.pid)
             if process.status() == psutil.STATUS_ZOMBIE or not _is_same_process(process, file):
                 return None
-            if named := _debug_file(process.cmdline()):
+            if named := option_value(process.cmdline(), "--debug-file"):
                 debug_file = os.path.realpath(os.path.join(file.cwd or process.cwd(), named))
-            checked = True
+            checked, headless = True, _is_headless(process, file)
         except psutil.AccessDenied:
             pass
         except (psutil.Error, ValueError, OverflowError):
             return None
-    session = clean(file.session_id)
+    session, name = clean(file.session_id), file.name or ""
     client = Client(
         session,
         file.started_at,
         checked=checked,
-        name=clean(file.name or ""),
+        name=clean(name),
+        name_may_be_kept=file.name_source in ("derived", "user") and not is_typed_title(name),
         waiting_for=clean(file.waiting_for or ""),
         job=clean(file.job_id or session[:8]) if file.kind == "bg" else "",
         tmux=clean(file.tmux or ""),
         debug_file=debug_file,
+        pid=file.pid if checked else 0,
+        headless=headless,
     )
     return _Running(client, process)
 
@@ -147,17 +156,26 @@ def _machine_id() -> str:
 
 def _is_same_process(process: psutil.Process, file: _SessionFile) -> bool:
     """False where the pid has passed to a later process. Ticks since boot survive a clock change."""
-    if file.proc_start and file.proc_start.isdecimal():
-        since_boot = process.create_time() - psutil.boot_time()
-        if abs(since_boot - int(file.proc_start) / _CLOCK_TICKS) < _START_SLACK_S:
-            return True
+    if _start_ticks_match(process, file):
+        return True
     return not file.started_at or process.create_time() <= file.started_at / 1000 + _START_SLACK_S
 
 
-def _debug_file(arguments: Iterable[str]) -> str:
-    words = iter(arguments)
-    for word in words:
-        option, _, value = word.partition("=")
-        if option == "--debug-file":
-            return value or next(words, "")
-    return ""
+def _start_ticks_match(process: psutil.Process, file: _SessionFile) -> bool | None:
+    """None where the file has no ticks."""
+    if not (file.proc_start and file.proc_start.isdecimal() and psutil.LINUX):
+        return None
+    since_boot = process.create_time() - psutil.boot_time()
+    return abs(since_boot - int(file.proc_start) / _CLOCK_TICKS) < _START_SLACK_S
+
+
+def _is_headless(process: psutil.Process, file: _SessionFile) -> bool:
+    """This allows a signal, so any doubt is a no. Windows has no signal that lets a run end cleanly."""
+    if file.entrypoint != "sdk-cli" or file.kind == "bg" or not psutil.POSIX:
+        return False
+    is_same = _start_ticks_match(process, file)
+    if is_same is None:
+        is_same = -_START_SLACK_S <= file.started_at / 1000 - process.create_time() < _SLOWEST_START_S
+    # An interactive session inherits the entry point from a `claude -p` above it.
+    prints = not {"-p", "--print"}.isdisjoint(process.cmdline()) or process.terminal() is None
+    return is_same and prints

@@ -1,6 +1,5 @@
 """Claude Code's transcripts: working requests, what each thread is doing, and the session's own total."""
 
-import os
 import re
 from collections.abc import Iterator
 from math import floor
@@ -12,19 +11,23 @@ from sidemeter.events import (
     UNATTRIBUTED,
     Activity,
     After,
+    Call,
     Compaction,
     Event,
     Label,
     Loaded,
     Origin,
     Request,
+    Run,
     SessionTotal,
-    State,
     Usage,
 )
+from sidemeter.sources.agent_files import VERDICTS, owner_of
 from sidemeter.sources.attachments import loaded_parts
-from sidemeter.sources.outside_json import UNREADABLE, decode_json
+from sidemeter.sources.outside_json import read_json
+from sidemeter.sources.schedules import WAKE_UP, schedule_events, schedule_key
 from sidemeter.sources.tailer import Parsed
+from sidemeter.sources.tool_results import result_events
 from sidemeter.sources.transcript_lines import (
     Line,
     Message,
@@ -33,7 +36,8 @@ from sidemeter.sources.transcript_lines import (
     content_of,
     decode_lines,
 )
-from sidemeter.sources.transcript_turns import classify, last_state
+from sidemeter.sources.transcript_turns import LIMIT_NOTICES, after_lines, classify
+from sidemeter.sources.typed_names import Meta, is_cut_from, is_typed_title
 from sidemeter.sources.values import clean, clean_word, model_name, plausible_times
 from sidemeter.units import FOREVER, HOUR, nanos
 
@@ -46,7 +50,8 @@ _NOTIFICATION = re.compile(
     r"<task-notification>\s*<task-id>(a[\w-]{1,99})</task-id>.{0,2000}?<status>(\w+)</status>\s*(?:<summary>(.*?)</summary>)?",
     re.DOTALL,
 )
-_VERDICTS: dict[str, State] = {"completed": "finished", "failed": "failed", "killed": "stopped", "stopped": "stopped"}
+_BACKGROUND_COMMANDS_KEPT = 8
+_ORDINARY = ToolResult()
 _NO_DIAGNOSIS = ("", "unavailable")
 
 
@@ -65,19 +70,16 @@ class _Memory(Struct):
     origin: Origin = ""
     after: After = ""
     next_after: After = ""
-    tools: dict[str, str] = {}
+    doing: Activity | None = None
+    background: tuple[int, ...] = ()
+    team: str = ""
+    jobs: set[str] = set()
+    is_named: bool = False
+    repeats_prompt: bool = False
     total: SessionTotal | None = None
 
 
 _recall = msgpack.Decoder(_Memory).decode
-
-
-class _Meta(Struct, rename="camel"):
-    description: str | None = None
-    name: str | None = None
-    agent_type: str | None = None
-    parent_agent_id: str | None = None
-    finished: bool = False
 
 
 def parse_transcript(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
@@ -87,39 +89,19 @@ def parse_transcript(path: str, modified: int, data: memoryview, memory: bytes) 
     return Parsed(reading.finish(), msgpack.encode(reading.memory), unreadable + reading.skipped)
 
 
-def parse_meta(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
-    try:
-        meta = decode_json(data, _Meta)
-    except UNREADABLE:
-        return Parsed([])  # half written; the rest of the write brings it back
-    agent, session = _identify(path.removesuffix(".meta.json"))
-    name = clean(meta.description or meta.name or meta.agent_type or "")
-    events: list[Event] = [Label(agent, session, name, parent=clean(meta.parent_agent_id or ""), at=modified)]
-    if meta.finished and not memory and modified in plausible_times():
-        events.append(Activity(agent, modified, "finished"))
-    # A resumed agent's file can be rewritten with the old flag still in it.
-    return Parsed(events, b"finished" if meta.finished else b"")
-
-
-def _identify(path: str) -> tuple[str, str]:
-    """The thread and session that a path names. An old-style agent's path names no session."""
-    folder, name = os.path.split(path)
-    if not name.startswith("agent-"):
-        return clean(name), clean(name)
-    session_folder, inside, _ = folder.rpartition(f"{os.sep}subagents")
-    return clean(name.removeprefix("agent-")), clean(os.path.basename(session_folder)) if inside else ""
-
-
 class _Reading:
     """This is the import's inner loop, so most lines cost no call, and what can wait is done once, in `finish`."""
 
     def __init__(self, path: str, memory: _Memory) -> None:
-        self.thread, self.session = _identify(path.removesuffix(".jsonl"))
+        self.stem = path.removesuffix(".jsonl")
+        self.thread, self.session, self.workflow = owner_of(self.stem)
         self.is_main = self.thread == self.session
         self.memory = memory
         self.skipped = 0
         self.events: list[Event] = []
         self.replies: dict[str, _Reply] = {}
+        self.doing = memory.doing or Activity(self.thread, 0, "working")
+        """As it was before `signs`."""
         self.signs: list[tuple[Line, int]] = []
         """The lines from the last reply on, which alone decide what the thread is doing."""
 
@@ -142,19 +124,24 @@ class _Reading:
             if type(message) is not Message:
                 self._notice(line, at)
                 continue
+            if line.team_name and line.team_name != memory.team and self.is_main:
+                self._join_team(line.team_name, line.agent_name or "", at)
             if memory.total and at > memory.total.at:
                 # The session was resumed, so that total covers nothing from here on.
                 self.events.append(replace(memory.total, until=at))
                 memory.total, memory.next_after = None, memory.next_after or "resume"
             if line.type == "user":
                 memory.asked_at, result = at, line.tool_use_result
-                if result is None or (type(result) is ToolResult and result.agent_id):
-                    self._input(line, message, at)
+                if result is None:
+                    self._input(line, message)
+                elif type(result) is ToolResult and result != _ORDINARY:
+                    self._result(result, message, at)
             elif line.type == "assistant" and message.model != "<synthetic>":
                 key, usage = message.id or line.request_id or line.uuid, message.usage
                 if key and key != memory.message:
                     memory.message, memory.after, memory.next_after = key, memory.next_after, ""
-                    memory.tools.clear()
+                    if self.doing.calls:
+                        self.doing = replace(self.doing, calls=())
                     signs.clear()
                 # One reply is written as several lines. Only the one with final usage is worth building.
                 if key and usage and (key not in replies or (usage.output_tokens or 0) >= replies[key][0]):
@@ -163,24 +150,73 @@ class _Reading:
             signs.append((line, at))
 
     def finish(self) -> list[Event]:
-        if last := last_state(self.signs, self.memory.tools, self.is_main):
-            state, at = last
-            tool = next(iter(self.memory.tools.values()), "") if state == "tool" else ""
-            self.events.append(Activity(self.thread, at, state, clean_word(tool)))
+        memory = self.memory
+        if self.signs:
+            memory.doing = after_lines(self.doing, self.signs, self.is_main)
+            if memory.doing.at:
+                self.events.append(replace(memory.doing, background=memory.background))
+        if self.workflow and not memory.is_named:
+            self._name_workflow_agent()
         return [*self._requests(), *self.events]
 
     def _name_project(self, line: Line, folder: str, at: int) -> None:
         self.memory.project = clean(folder, 400)
         self.session = self.session or clean(line.session_id or "")
-        self.events.append(Label(self.thread, self.session, project=self.memory.project, at=at))
+        self.events.append(Label(self.thread, self.session, parent=self.workflow, project=self.memory.project, at=at))
+        if self.workflow:
+            self.events.append(Label(self.workflow, self.session, at=at, role="workflow"))
 
-    def _input(self, line: Line, message: Message, at: int) -> None:
-        result = line.tool_use_result
-        if type(result) is ToolResult and result.status == "completed" and isinstance(result.agent_id, str):
-            self.events.append(Activity(clean(result.agent_id), at, "finished", verdict=True))
-        what, origin = classify(line, content_of(message))
+    def _name_workflow_agent(self) -> None:
+        """Its own prompt comes last before its first reply, so until then any short description may repeat it."""
+        if self.memory.message and (meta := read_json(f"{self.stem}.meta.json", Meta)):
+            self.memory.is_named, name = True, clean(meta.description or "")
+            if self.memory.repeats_prompt:
+                self.events.append(Label(self.thread, withheld=name))
+            else:
+                self.events.append(Label(self.thread, name=name))
+
+    def _join_team(self, team: str, name: str, at: int) -> None:
+        self.memory.team = team
+        team, name = clean(team), clean(name)
+        if name in ("", "team-lead"):
+            self.events.append(Label(self.thread, team=team))
+        else:
+            self.events.append(Label(self.thread, role="teammate", team=team, teammate=name))
+            address = Label(f"{name}@{team}", at=at, role="teammate", team=team, teammate=name)
+            self.events.append(replace(address, conversation=self.thread))
+
+    def _input(self, line: Line, message: Message) -> None:
+        content = content_of(message)
+        what, origin = classify(line, content)
         if what == "prompt":
             self.memory.origin = origin
+        if self.workflow and not self.memory.message and (meta := read_json(f"{self.stem}.meta.json", Meta)):
+            prompt = content if isinstance(content, str) else ""
+            self.memory.repeats_prompt |= is_cut_from(prompt, meta.description or "")
+
+    def _result(self, result: ToolResult, message: Message, at: int) -> None:
+        call = self._answered_call(message)
+        if result.background_task_id and call:
+            self.memory.background = (*self.memory.background, call.command)[-_BACKGROUND_COMMANDS_KEPT:]
+        if call and call.tool == "CronCreate":
+            self.memory.jobs.add(str(result.id))
+        self.events += result_events(result, call, self.session, at)
+
+    def _answered_call(self, message: Message) -> Call | None:
+        content = content_of(message)
+        answered = {block.tool_use_id for block in content} if isinstance(content, list) else set()
+        calls = after_lines(self.doing, self.signs, self.is_main).calls
+        return next((call for call in calls if call.id in answered), None)
+
+    def _fire(self, job: str, cron: str, is_wake_up: bool, at: int) -> None:
+        key = schedule_key(self.session, WAKE_UP if is_wake_up else job)
+        self.events.append(Run(key, at))
+        if not is_wake_up and job not in self.memory.jobs:  # it was made before /clear, or by another session
+            self.memory.jobs.add(job)
+            names_its_day = "*" not in cron.split()[2:4]
+            self.events += schedule_events(
+                self.session, at, key=key, job=job, cron=cron, words="", recurring=not names_its_day, next_run=None
+            )
 
     def _notice(self, line: Line, at: int) -> None:
         if line.attachment:
@@ -192,17 +228,23 @@ class _Reading:
             self.events.append(
                 Compaction(self.thread, at, *((sizes.pre_tokens, sizes.post_tokens) if sizes else (0, 0)))
             )
-        elif line.subtype == "turn_duration":
+        elif line.subtype == "turn_duration" or (
+            line.subtype == "informational" and str(line.content).startswith(LIMIT_NOTICES)
+        ):
             self.signs.append((line, at))
+        elif line.subtype == "scheduled_task_fire" and isinstance(line.task_id, str):
+            self._fire(line.task_id, str(line.cron or ""), line.task_kind == "loop", at)
         elif line.operation == "enqueue" and isinstance(line.content, str):
             notification = _NOTIFICATION.match(line.content)
-            if notification and (state := _VERDICTS.get(notification[2])):
+            if notification and (state := VERDICTS.get(notification[2])):
                 parked = (notification[3] or "").endswith("waiting on its own background work")
                 self.events.append(Activity(notification[1], at, "parked" if parked else state, verdict=True))
 
     def _untimed(self, line: Line, modified: int) -> None:
         memory = self.memory
-        if line.ai_title or line.custom_title:
+        if is_typed_title(title := line.custom_title or line.ai_title or ""):
+            self.events.append(Label(self.thread, self.session, withheld=clean(title)))
+        elif title:
             self.events.append(
                 Label(self.thread, self.session, clean(line.ai_title or ""), clean(line.custom_title or ""))
             )

@@ -39,6 +39,7 @@ class Block(Struct, gc=False):
     name: str = ""
     tool_use_id: str = ""
     text: Raw = _ABSENT
+    input: Raw = _ABSENT
 
 
 class Reason(Struct, gc=False):
@@ -85,6 +86,22 @@ class TurnOrigin(Struct, gc=False):
 class ToolResult(Struct, rename="camel", gc=False):
     status: Any = None
     agent_id: Any = None
+    background_task_id: Any = None
+    teammate_id: Any = field(default=None, name="teammate_id")
+    run_id: Any = None
+    task_id: Any = None
+    workflow_name: Any = None
+    id: Any = None
+    human_schedule: Any = None
+    recurring: Any = None
+    next_fire_at: Any = None
+    scheduled_for: Any = None
+    stopped: Any = None
+
+
+class QuotaLimits(Struct, rename="camel", gc=False):
+    resets_at: Any = None
+    rate_limit_type: Any = None
 
 
 class Line(Struct, rename="camel", gc=False):
@@ -115,6 +132,16 @@ class Line(Struct, rename="camel", gc=False):
     operation: str | None = None
     content: Any = None
     compact_metadata: CompactMetadata | None = None
+    team_name: str | None = None
+    agent_name: str | None = None
+    task_id: Any = None
+    task_kind: Any = None
+    cron: Any = None
+    is_api_error_message: bool = False
+    api_error: Any = None
+    api_error_status: Any = None
+    error: Any = None
+    quota_limits: QuotaLimits | None = None
     ai_title: str | None = None
     custom_title: str | None = None
     total_cost: SessionDollars | None = field(default=None, name="totalCostUSD")

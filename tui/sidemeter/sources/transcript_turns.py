@@ -1,10 +1,17 @@
 """What a transcript's messages say of its turns: who began one, and what the thread is doing now."""
 
 from collections.abc import Iterable
-from typing import Literal
+from contextlib import suppress
+from typing import Any, Literal
 
-from sidemeter.events import Origin, State
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sidemeter.events import Activity, Call, Doing, Origin
+from sidemeter.sources.outside_json import UNREADABLE, decode_json
 from sidemeter.sources.transcript_lines import Block, Line, Message, TurnOrigin, content_of
+from sidemeter.sources.values import clean, clean_word, command_checksum
+from sidemeter.units import DAY, SECOND
 
 _ORIGINS: dict[str, Origin] = {
     "task-notification": "notification",
@@ -15,7 +22,16 @@ _ORIGINS: dict[str, Origin] = {
 }
 _LOCAL_COMMAND = ("<command-", "<local-command-", "/compact")
 
+_WILL_CONTINUE = ("set to continue automatically", "continuing automatically")
+LIMIT_NOTICES = ("Usage limit", "Automatic continue")
+_FARTHEST_RESET = 40 * DAY
+
 Input = Literal["result", "interruption", "prompt", "notice"]
+
+
+class _ToolInput(Struct):
+    command: Any = None
+    cron: Any = None
 
 
 def classify(line: Line, content: str | list[Block] | None) -> tuple[Input, Origin]:
@@ -30,43 +46,78 @@ def classify(line: Line, content: str | list[Block] | None) -> tuple[Input, Orig
         return "interruption", ""
     if not named and (line.is_meta or line.is_compact_summary or opening.startswith(_LOCAL_COMMAND)):
         return "notice", ""
-    return "prompt", "teammate" if opening.startswith("<teammate-message") else _ORIGINS.get(named or "", "")
+    if not named and any(text.startswith("<teammate-message") for text in opening.split("\n", 2)[:2]):
+        return "prompt", "teammate"
+    return "prompt", _ORIGINS.get(named or "", "")
 
 
-def last_state(signs: Iterable[tuple[Line, int]], tools: dict[str, str], is_main: bool) -> tuple[State, int] | None:
-    """From lines and their times. `tools` are the calls in hand, by id, and are brought up to date."""
-    found: tuple[State, int] | None = None
+def after_lines(doing: Activity, signs: Iterable[tuple[Line, int]], is_main: bool) -> Activity:
+    """What a thread is doing once these lines, with their times, are written."""
     for line, at in signs:
-        if state := _state_after(line, tools, is_main):
-            found = state, at
-    return found
+        doing = _after_line(doing, line, at, is_main)
+    return doing
 
 
-def _state_after(line: Line, tools: dict[str, str], is_main: bool) -> State | None:
+def _after_line(doing: Activity, line: Line, at: int, is_main: bool) -> Activity:
+    def now(state: Doing, calls: tuple[Call, ...] = ()) -> Activity:
+        if calls:
+            return Activity(doing.thread, at, "tool", calls[0].tool, calls=calls)
+        return Activity(doing.thread, at, state)
+
     message = line.message
-    at_rest: State = "waiting" if is_main else "finished"
-    if not isinstance(message, Message):
-        return "ended" if line.type == "cost-state" else at_rest if line.subtype == "turn_duration" else None
+    at_rest: Doing = "waiting" if is_main else "finished"
+    if line.type == "cost-state":
+        return now("ended")
+    if line.subtype == "turn_duration":
+        return doing if doing.state in ("limited", "failed") else now(at_rest)
+    if not isinstance(message, Message):  # a notice about carrying on after a limit
+        continues = any(words in str(line.content).lower() for words in _WILL_CONTINUE)
+        return replace(doing, continues=continues) if doing.state == "limited" else doing
     content = content_of(message)
     blocks = content if isinstance(content, list) else []
+    if line.is_api_error_message:
+        return _after_error(doing.thread, line, _opening(content or ""), at)
     if line.type == "assistant":
-        tools.update((block.id, block.name) for block in blocks if block.type == "tool_use")
-        return "tool" if tools else "working" if message.stop_reason in (None, "tool_use", "pause_turn") else at_rest
+        known = {call.id for call in doing.calls}
+        calls = [_call(block, at) for block in blocks if block.type == "tool_use" and block.id not in known]
+        goes_on = message.stop_reason in (None, "tool_use", "pause_turn")
+        return now("working" if goes_on else at_rest, (*doing.calls, *calls))
     match classify(line, content)[0] if line.type == "user" else None:
         case "result":
-            for block in blocks:
-                tools.pop(block.tool_use_id, None)
-            return "tool" if tools else "working"
+            answered = {block.tool_use_id for block in blocks}
+            return now("working", tuple(call for call in doing.calls if call.id not in answered))
         case "interruption":
-            tools.clear()
-            return "waiting" if is_main else "stopped"
+            return now("waiting" if is_main else "stopped")
         case "prompt":
-            return "working"
-    return None
+            return now("working")
+    return doing
+
+
+def _call(block: Block, at: int) -> Call:
+    given = _ToolInput()
+    with suppress(*UNREADABLE):
+        given = decode_json(memoryview(block.input), _ToolInput)
+    command = command_checksum(given.command) if isinstance(given.command, str) else 0
+    cron = clean(str(given.cron)) if block.name == "CronCreate" else ""
+    return Call(block.id, clean_word(block.name), at, command, cron)
+
+
+def _after_error(thread: str, line: Line, text: str, at: int) -> Activity:
+    """Older clients mark a plan's limit only as a rate limit, which they word themselves."""
+    if line.api_error == "usage_limit_reached" or (line.error == "rate_limit" and not text.startswith("API Error")):
+        window, resets = "", None
+        if quota := line.quota_limits:
+            window = clean(str(quota.rate_limit_type or ""), 20)
+            if isinstance(quota.resets_at, int) and 0 < quota.resets_at * SECOND - at < _FARTHEST_RESET:
+                resets = quota.resets_at * SECOND
+        return Activity(thread, at, "limited", window, resets=resets)
+    status = f" {line.api_error_status}" if isinstance(line.api_error_status, int) else ""
+    cause = line.error if isinstance(line.error, str) and line.error.isidentifier() else "unknown"
+    return Activity(thread, at, "failed", clean(f"API error{status} ({cause.replace('_', ' ')})", 60))
 
 
 def _opening(content: str | list[Block]) -> str:
     """Enough of a prompt to tell Claude Code's own notices from a person's words."""
     if isinstance(content, str):
-        return content
-    return bytes(content[0].text)[1:40].decode(errors="replace") if content else ""
+        return content[:100]
+    return bytes(content[0].text)[1:100].decode(errors="replace").replace("\\n", "\n") if content else ""

@@ -1,6 +1,7 @@
 """The limits on what any source may hand on, and making outside text harmless."""
 
 import re
+import zlib
 from functools import lru_cache
 from typing import Annotated
 
@@ -39,6 +40,12 @@ def clean(text: str, longest: int = LONGEST_NAME) -> str:
 def clean_word(text: str) -> str:
     """For ids, versions and the like, which repeat on every line."""
     return clean(text)
+
+
+def command_checksum(command: str) -> int:
+    """Sixteen bits, never zero. It is the same however the shell quotes the command or closes its input."""
+    letters = re.sub(r"[\W_]+", "", command).replace("devnull", "")
+    return zlib.crc32(letters.encode(errors="replace")) % 0xFFFF + 1
 
 
 @lru_cache(maxsize=256)

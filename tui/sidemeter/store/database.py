@@ -16,6 +16,8 @@ EVERYONE = "*"
 """The thread under which all threads' sums are kept again, so that the header reads few rows."""
 AMONG = "IN (SELECT value FROM json_each(?))"
 
+IN_MEMORY = Path(":memory:")
+
 _APPLICATION_ID = int.from_bytes(b"sdmt")
 _LOCK_WAIT_S = 5
 
@@ -76,13 +78,13 @@ def as_list(values: Iterable[object]) -> str:
 class Database:
     """One connection. Any number of processes may hold one, and each may write."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, lock_wait_s: float = _LOCK_WAIT_S) -> None:
         self.path, self._flushing = path, False
         with self.explained():
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            if not path.exists():
+            if path != IN_MEMORY and not path.exists():
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 path.touch(mode=0o600)  # SQLite gives its side files the same mode
-            self.sql = sqlite3.connect(path, timeout=_LOCK_WAIT_S, isolation_level=None, check_same_thread=False)
+            self.sql = sqlite3.connect(path, timeout=lock_wait_s, isolation_level=None, check_same_thread=False)
             try:
                 self._prepare()
             except BaseException:
@@ -100,6 +102,12 @@ class Database:
     def checkpoint(self) -> None:
         with self.explained():
             self.sql.execute("PRAGMA wal_checkpoint")
+
+    def purge(self) -> None:
+        """Leave no trace of what was deleted, in free pages or in the log."""
+        with self.explained():
+            self.sql.execute("VACUUM")
+            self.sql.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def insert(self, into: str, rows: Sequence[Sequence[object]], ending: str = "") -> None:
         """Many rows to a statement. `executemany` gives up the interpreter after each, and waits to get it back."""

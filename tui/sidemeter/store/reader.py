@@ -5,9 +5,9 @@ from typing import Any, Literal, TypeVar
 
 from msgspec import json
 
-from sidemeter.events import UNITEMISED, Limit, Mark, Position, SessionTotal
-from sidemeter.ledger.fleet import RECENT, Recent, recent
+from sidemeter.events import UNITEMISED, Commands, Limit, Mark, Position, SessionTotal
 from sidemeter.ledger.prices import Prices, Rates
+from sidemeter.ledger.recent import RECENT, Recent, recent
 from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.tally import SLOT, Bucket, Tally, negated, tallies, total
 from sidemeter.ledger.threads import Thread
@@ -89,6 +89,10 @@ class Reader:
 
     def threads(self, keys: Iterable[str]) -> dict[str, Thread]:
         return self._threads(f"key {AMONG}", as_list(keys))
+
+    def last_commands(self, sessions: Iterable[str]) -> dict[str, Commands | None]:
+        with self.database.explained():
+            return {key: thread.commands for key, thread in self.threads(sessions).items()}
 
     def threads_in(self, sessions: Iterable[str]) -> dict[str, Thread]:
         return self._threads(f"session {AMONG}", as_list(sessions))

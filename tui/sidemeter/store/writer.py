@@ -9,7 +9,9 @@ from msgspec import json
 from sidemeter.events import (
     Activity,
     Breakdown,
+    Commands,
     Compaction,
+    Decision,
     Event,
     Heard,
     Label,
@@ -18,12 +20,15 @@ from sidemeter.events import (
     Mark,
     Position,
     Request,
+    Run,
+    Schedule,
     SessionTotal,
     Stop,
     Tick,
 )
 from sidemeter.ledger.prices import Prices, Rates
 from sidemeter.ledger.snapshot import Alert
+from sidemeter.ledger.threads import later
 from sidemeter.ledger.unitemised import fullest
 from sidemeter.store.booking import PULSES_KEPT
 from sidemeter.store.database import Database
@@ -85,8 +90,11 @@ class Writer:
         with self.database.transaction(write=True, flush=reported):
             settlement = Settlement(self._reader, prices, self._clock())
             marks: list[Mark] = [*batch.of(Tick), *batch.of(Compaction), *batch.of(Loaded), *batch.of(Stop)]
+            marks += batch.of(Run)
             about_threads: list[Label | Activity | Mark] = [*batch.of(Label), *batch.of(Activity), *marks]
             settlement.load([event.thread for event in about_threads])
+            marks += batch.of(Decision)
+            erased = self._erase_names(batch.of(Label), settlement)
             if requests:
                 settlement.add(requests)
             _update_threads(batch, settlement)
@@ -99,7 +107,10 @@ class Writer:
             self._keep_marks(marks)
             self._keep_positions(batch.of(Position))
             self._keep_hearings(batch.of(Heard) + [Heard("otlp", self._clock())] * reported)
-            return settlement.finish()
+            written = settlement.finish()
+        if erased:
+            self.database.purge()
+        return written
 
     def prepare_prices(self) -> None:
         """Start on the price list in the background, if it will be needed."""
@@ -137,6 +148,18 @@ class Writer:
         with self.database.transaction(write=True):
             self._sql.execute("DELETE FROM pulses WHERE slot < ?", (now - PULSES_KEPT,))
             self._sql.execute("DELETE FROM alerts WHERE held_until < ?", (now - 30 * DAY,))
+            self._sql.execute("DELETE FROM marks WHERE tag = 'Decision' AND at < ?", (now - DAY,))
+
+    def _erase_names(self, labels: Sequence[Label], settlement: Settlement) -> bool:
+        """Whether any withheld name had been stored. The alerts that quote it go with it."""
+        erased = False
+        for label in labels:
+            thread = settlement.thread(label.thread)
+            if label.withheld and label.withheld in (thread.name, thread.chosen_name):
+                quoted = json.encode(label.withheld).decode()[1:-1]
+                self._sql.execute("DELETE FROM alerts WHERE instr(CAST(body AS TEXT), ?)", (quoted,))
+                erased = True
+        return erased
 
     def _prices_are_current(self) -> bool:
         return self._reader.note(str, "price edition") == self._price_list.edition
@@ -193,8 +216,17 @@ def _update_threads(batch: _Batch, settlement: Settlement) -> None:
     for tick in batch.of(Tick):
         settlement.thread(tick.thread).cover(tick.at, tick.at)
         settlement.booking.note_change(tick.thread, tick.at)
+    for run in batch.of(Run):
+        settlement.thread(run.thread).cover(run.at, run.at)
+    for schedule in batch.of(Schedule):
+        thread = settlement.thread(schedule.thread)
+        thread.schedule = later(thread.schedule, schedule)
+    for commands in batch.of(Commands):
+        thread = settlement.thread(commands.thread)
+        thread.commands = later(thread.commands, commands)
     for stop in batch.of(Stop):
-        settlement.thread(stop.thread).stop = stop
+        thread = settlement.thread(stop.thread)
+        thread.stop = later(thread.stop, stop)
 
 
 def _freshness(limit: Limit) -> tuple[int, int]:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from functools import partial
 
 from sidemeter.layout import SPARKS, Column, Grid, Line, Role, columns_chart, joined, styled, width_of
-from sidemeter.ledger.fleet import RECENT
+from sidemeter.ledger.recent import RECENT
 from sidemeter.ledger.snapshot import Cadence, Row
 from sidemeter.ledger.tally import total
-from sidemeter.reports.cells import cost_text, hit_rate, short_model
+from sidemeter.reports.cells import cost_text, hit_rate, short_model, situation
 from sidemeter.ui.canvas import Frame, Hotspot
 from sidemeter.ui.memo import Memo
 from sidemeter.ui.tree import SORTS, Item, Tree
-from sidemeter.units import DOLLAR, MINUTE, SECOND, amount, money, span, tokens
+from sidemeter.units import DOLLAR, SECOND, amount, countdown, money, plural, span, tokens
 
 _COLUMNS = {
     "name": Column("AGENT", left=True, least=24),
@@ -35,8 +35,9 @@ _WORDS: dict[str, tuple[str, Role]] = {
     "stopping": ("stopping", "warn"),
     "stopped": ("■ stopped", "dim"),
     "failed": ("✗ failed", "bad"),
-    "silent": ("no signal", "dim"),
-    "none": ("", "dim"),
+    "no_signal": ("no signal", "dim"),
+    "needs_you": ("needs you", "warn"),
+    "limited": ("limit hit", "bad"),
 }
 
 
@@ -77,7 +78,7 @@ def _grid(items: Sequence[Item], width: int, memo: Memo) -> Grid:
         columns = _COLUMNS | {"name": _COLUMNS["name"]._replace(least=17)} if width < _NARROW else _COLUMNS
         return Grid(list(columns.values()), list(wanted.values()), width)
 
-    names = [(item.row.name, item.row.project, item.depth, item.session.client) for item in items]
+    names = [(item.row.shown_name, item.row.project, item.depth, item.session.client) for item in items]
     return memo.part(_grid, (names, cost_width, width), draw)
 
 
@@ -98,12 +99,21 @@ def _name(item: Item) -> Line:
         where = " · ".join(
             filter(None, ("", row.project, "bg" if item.session.client and item.session.client.job else ""))
         )
-        return [(arrow, "dim"), (row.name, "strong" if item.session.alive else "dim"), (where and f" · {where}", "dim")]
+        return [
+            (arrow, "dim"),
+            (row.shown_name, "strong" if item.session.alive else "dim"),
+            (where and f" · {where}", "dim"),
+        ]
     if item.shape == "finished":
         return styled(f"  {arrow}{len(item.folded)} finished", "dim")
     indent = "  " * min(item.depth - 1, 4)
-    name = "main thread" if row is item.session.main else row.name
+    name = "main thread" if row is item.session.main else _with_runs(row)
     return [(f"{indent}{'└ ' if item.depth > 1 else '  '}", "dim"), (name, "text" if row.alive else "dim")]
+
+
+def _with_runs(row: Row) -> str:
+    runs = row.timetable.runs if row.timetable else 0
+    return f"{row.shown_name}: {plural(runs, 'run')}" if runs else row.shown_name
 
 
 def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
@@ -111,9 +121,9 @@ def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
     if item.shape == "finished":
         return {"cost": styled(cost_text(total(each.own for each in item.folded)), "dim")}
     whole = item.shape == "session"
-    spent, recent = (session.total, session.recent) if whole else (row.own, row.recent)
+    spent, recent = (session.total, session.recent) if whole else (row.spent, row.recent)
     rate, pulse, alive = (session.rate, session.pulse, session.alive) if whole else (row.rate, row.pulse, row.alive)
-    young = now - row.started < RECENT and row.is_agent
+    young = row.kind == "schedule" or (now - row.started < RECENT and row.kind != "session")
     cells = {
         "idle": _state(row, now),
         "cost": styled(cost_text(spent), "strong" if whole else "text" if alive else "dim"),
@@ -121,7 +131,10 @@ def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
         "cache": hit_rate(recent) if recent.requests else [],
         "pulse": styled(columns_chart(pulse, max(pulse) if whole else top, 1, SPARKS)[0], "accent"),
     }
-    if whole and (running := sum(each.is_agent and each.alive for each in session.rows)):
+    running = sum(each.is_agent and each.alive for each in session.rows)
+    if whole and any(each.state == "needs_you" for each in (row, *session.rows)):
+        cells["idle"] = styled(*_WORDS["needs_you"])
+    elif whole and running and row.state != "limited":
         cells["idle"] = styled(f"{running} running")
     if whole and item.open and session.rows:
         return cells
@@ -130,7 +143,7 @@ def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
     if row.cache and row.alive:
         at_risk: Role = "warn" if row.is_idle else "dim"
         left = row.cache.expires - now
-        cells["warm"] = styled(_countdown(left), at_risk) if left > 0 else styled("cold", at_risk)
+        cells["warm"] = styled(countdown(left), at_risk) if left > 0 else styled("cold", at_risk)
         cells["wake"] = styled("" if row.cache.wake_cost is None else amount(row.cache.wake_cost, True), at_risk)
     return cells | {
         "summaries": styled(_summaries(row.cadence), "summary"),
@@ -148,14 +161,14 @@ def _rate(rate: int, young: bool) -> Line:
 def _state(row: Row, now: int) -> Line:
     if row.is_idle:
         return styled(f"idle {span(row.idle_for or 0)}", "warn")
-    if row.condition == "tool":
-        length = span(now - row.since)
-        return [(row.detail.rpartition("__")[2][: 9 - len(length)], "good"), (f" {length}", "dim")]
-    if row.condition == "parked":
-        return styled("parked")
-    if row.condition == "waiting" and row.detail:
-        return styled("needs you", "warn")
-    return styled(*_WORDS.get(row.condition, (row.condition, "dim")))
+    if row.state == "tool":
+        length, doing = span(now - row.since), row.detail.rpartition("__")[2]
+        if row.busy or row.parked:
+            doing = "busy" if row.busy else "waits"
+        return [(doing[: 9 - len(length)], "good"), (f" {length}", "dim")]
+    if row.state == "scheduled" and row.timetable and (due := row.timetable.next_run):
+        return styled(f"next {countdown(due - now)}" if due > now else "due now")
+    return [] if row.kind == "remainder" else styled(*_WORDS.get(row.state, (row.state, "dim")))
 
 
 def _summaries(cadence: Cadence) -> str:
@@ -164,15 +177,11 @@ def _summaries(cadence: Cadence) -> str:
     return f"{cadence.calls} × {span(cadence.interval)}" if cadence.interval else str(cadence.calls or "")
 
 
-def _countdown(left: int) -> str:
-    return f"{left // MINUTE}:{left // SECOND % 60:02}"
-
-
 def _warmth(row: Row, now: int) -> str:
     if not (cache := row.cache):
         return ""
     wake = "" if cache.wake_cost is None else f" · {money(cache.wake_cost, estimated=True)} to wake"
-    return (f"cold in {_countdown(cache.expires - now)}" if cache.expires > now else "cache cold") + wake
+    return (f"cold in {countdown(cache.expires - now)}" if cache.expires > now else "cache cold") + wake
 
 
 def detail_line(item: Item, now: int, width: int) -> Line:
@@ -181,12 +190,16 @@ def detail_line(item: Item, now: int, width: int) -> Line:
     if item.shape == "finished":
         return []
     # A narrow table cuts long names, and this is where the whole one is.
-    pieces: list[Line] = [styled(row.name)] if width < _NARROW and width_of(_name(item)) > width - 26 else []
+    pieces: list[Line] = [styled(row.shown_name)] if width < _NARROW and width_of(_name(item)) > width - 26 else []
     if row.stop and row.stop.step == "failed" and row.alive:
         pieces.append(styled(f"not stopped: {row.stop.reason}", "bad"))
     if cache and row.alive:
         pieces.insert(0 if row.is_idle else len(pieces), styled(_warmth(row, now), "warn" if row.is_idle else "dim"))
-    if row.alive and row.condition != "working" and (row.detail or row.condition == "parked"):
-        pieces.append(styled(f"on {row.detail or 'its own background work'}", "dim"))
+    if row.state in ("needs_you", "limited", "failed", "scheduled"):
+        pieces.insert(0, styled(situation(row, now), "text" if row.state == "scheduled" else "warn"))
+    elif row.state in ("tool", "idle"):
+        pieces.append(styled(f"on {row.detail}", "dim"))
+    if row.alive and row.timetable and row.timetable.daily_cost is not None:
+        pieces.insert(0, styled(f"{money(row.timetable.daily_cost, estimated=True)} a day", "warn"))
     facts = (f"{tokens(cache.context)} context" if cache else "", short_model(row.model), row.label, row.key)
     return [(" ", "text"), *joined([*pieces, *(styled(fact, "dim") for fact in facts if fact)], width - 1, " · ")]

@@ -16,7 +16,7 @@ from textual.timer import Timer
 from textual.worker import Worker
 
 from sidemeter.control import setup
-from sidemeter.control.plan import Target, idle_targets, rechecked
+from sidemeter.control.plan import Target, idle_targets
 from sidemeter.control.programs import jump_to_pane
 from sidemeter.engine.alarm import terminal_signals
 from sidemeter.engine.monitor import Monitor
@@ -30,7 +30,7 @@ from sidemeter.ui.dashboard import Dashboard
 from sidemeter.ui.dialogs import Answer, Button, Dialog, paragraphs
 from sidemeter.ui.help import help_lines
 from sidemeter.ui.pages import load_page
-from sidemeter.ui.stopping import ask_to_stop, ask_to_stop_idle
+from sidemeter.ui.stopping import IdleList, ask_to_stop
 from sidemeter.ui.themes import COLOURLESS, Palette, Themes
 from sidemeter.ui.tree import SORTS
 
@@ -119,6 +119,12 @@ class SidemeterApp(App[None], inherit_bindings=False):
         if not self.dashboard.paused:
             self.dashboard.show(snapshot)
             self.canvas.redraw()
+        for screen in self.screen_stack:
+            if isinstance(screen, Dialog) and screen.is_mounted:
+                screen.show(snapshot)
+
+    def _latest(self) -> Snapshot:
+        return self.monitor.latest or self.monitor.snapshot()
 
     def _signal(self, alert: Alert) -> None:
         if self._driver and not self.is_headless:  # `bell` is Textual's only public way to the terminal
@@ -267,23 +273,24 @@ class SidemeterApp(App[None], inherit_bindings=False):
         if item is None or item.shape == "finished" or self.dashboard.view not in ("agents", "requests"):
             return None
         found = self.monitor.latest.find(item.row.key) if self.monitor.latest else None
-        return Target(*found) if found and found[1].condition != "none" else None
+        return Target(*found) if found and found[1].kind != "remainder" else None
 
     def action_stop(self) -> None:
         if target := self._selected():
-            dialog = ask_to_stop(target, self.monitor.clock(), self.keymap, self.palette)
+            dialog = ask_to_stop(target, self._latest, self.keymap, self.palette)
             self.push_screen(dialog, lambda answer: self._answered(answer, [target], idle=False))
         else:
             self._say("Select an agent or a session to stop")
 
     def action_stop_idle(self) -> None:
-        if targets := idle_targets(self.monitor.latest) if self.monitor.latest else []:
+        if idle_targets(self._latest()):
+            dialog = IdleList(self._latest(), self.keymap, self.palette)
 
             def answered(answer: Answer | None) -> None:
-                ticked = [targets[index] for index in answer.ticked] if answer else []
+                ticked = [dialog.targets[index] for index in answer.ticked] if answer else []
                 self._answered(answer, ticked, idle=True)
 
-            self.push_screen(ask_to_stop_idle(targets, self.monitor.clock(), self.keymap, self.palette), answered)
+            self.push_screen(dialog, answered)
         else:
             self._say("No agent is idle")
 
@@ -292,22 +299,26 @@ class SidemeterApp(App[None], inherit_bindings=False):
             self.call_later(self.action_jump)
         elif answer and answer.button == "stop" and targets:
             self.dashboard.paused = False
-            current = rechecked(targets, self.monitor.latest, idle) if self.monitor.latest else targets
-            self.monitor.collector.spawn(self._stop(current, "idle, from the screen" if idle else "from the screen"))
+            self.monitor.collector.spawn(self._stop(targets, idle))
 
-    async def _stop(self, targets: Sequence[Target], reason: str) -> None:
-        outcomes = await self.monitor.stop(targets, reason)
+    async def _stop(self, targets: Sequence[Target], idle: bool) -> None:
+        try:
+            outcomes = await self.monitor.stop(targets, idle, "idle, from the screen" if idle else "from the screen")
+        except SidemeterError as error:
+            self._tell("Not stopped", [str(error)])
+            return
         if any(outcome.failure for outcome in outcomes):
-            self._tell("Not stopped", [f"{outcome.message}." for outcome in outcomes])
+            self._tell("Not stopped", [f"{outcome.message(outcome.row.shown_name)}." for outcome in outcomes])
         else:
-            self._say(f"■ Stopped {', '.join(outcome.name for outcome in outcomes)}", "good")
+            self._say(f"■ Stopped {', '.join(outcome.row.shown_name for outcome in outcomes)}", "good")
 
     async def action_jump(self) -> None:
         target = self._selected()
         try:
-            if not (target and target.session.client and target.session.client.tmux):
+            client = target.session.clients.get(target.row.session) if target else None
+            if not (client and client.tmux):
                 raise SidemeterError("That session is not in a tmux pane")
-            await jump_to_pane(target.session.client.tmux)
+            await jump_to_pane(client.tmux)
             self._say("")
         except SidemeterError as error:
             self._say(str(error), "warn")

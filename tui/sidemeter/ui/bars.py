@@ -60,7 +60,7 @@ def banner(snapshot: Snapshot, notice: Line, width: int) -> Line:
     for entry in snapshot.misses[-1:]:
         # A miss leads even over an alert that it set off a moment later.
         if entry.request.at + _SET_OFF_WITHIN > at and (found := snapshot.find(entry.request.thread)):
-            at, forms = entry.request.at, miss_messages(entry, found[1].name)
+            at, forms = entry.request.at, miss_messages(entry, found[1].shown_name)
             message = next((form for form in forms if width_of(styled(form)) < width - 9), forms[-1])
     when = f"{clock_time(at, now)} " if at and (width >= 60 or now - at > MINUTE) else ""
     latest: Line = [(" ▲ ", "bad"), (when, "dim"), (message, "bad")]

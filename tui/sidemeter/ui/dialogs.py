@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 from textual import events
 from textual.app import ComposeResult
+from textual.geometry import Size
 from textual.screen import ModalScreen
 
 from sidemeter.layout import Line, styled, width_of, wrapped
+from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.ui.actions import Keymap
 from sidemeter.ui.canvas import Canvas, Frame, Hotspot
 from sidemeter.ui.panes import boxed
@@ -44,9 +46,9 @@ class Dialog(ModalScreen[Answer]):
     ) -> None:
         """`text` is given its width and the ticked choices; each choice, its width."""
         super().__init__()
-        self._heading, self._text, self._keymap, self._choices = heading, text, keymap, choices
+        self._heading, self._text, self._keymap, self.choices = heading, text, keymap, choices
         self._buttons = [*buttons, Button(("esc", "escape", "n", "q"), "cancel" if buttons else "close", "")]
-        self._ticked = list(range(len(choices)))
+        self.ticked = list(range(len(choices)))
         self._cursor = self._top = 0
         self._follow = False
         self.canvas = Canvas(self._draw, palette, self._move)
@@ -55,9 +57,17 @@ class Dialog(ModalScreen[Answer]):
         yield self.canvas
 
     def on_resize(self, event: events.Resize) -> None:
-        width = min(_WIDEST, event.size.width)
+        self._fit(event.size)
+
+    def show(self, snapshot: Snapshot) -> None:
+        """There is a new snapshot, which the text may depend on."""
+        self._fit(self.app.size)
+        self.canvas.redraw()
+
+    def _fit(self, size: Size) -> None:
+        width = min(_WIDEST, size.width)
         self.canvas.styles.width = width
-        self.canvas.styles.height = min(event.size.height, len(self._body(width - 4)[0]) + 4)
+        self.canvas.styles.height = min(size.height, len(self._body(width - 4)[0]) + 4)
 
     def on_key(self, event: events.Key) -> None:
         event.stop()
@@ -66,7 +76,7 @@ class Dialog(ModalScreen[Answer]):
         moves = {"up": -1, "down": 1, "page_up": -page, "page_down": page, "top": -1000, "bottom": 1000}
         if button := next((button for button in self._buttons if pressed.intersection(button.keys)), None):
             self.action_answer(button.answer)
-        elif event.key == "space" and self._choices:
+        elif event.key == "space" and self.choices:
             self.action_tick(self._cursor)
         elif event.key == "ctrl+c":
             self.app.exit()
@@ -75,14 +85,14 @@ class Dialog(ModalScreen[Answer]):
 
     def action_answer(self, button: str) -> None:
         if self.is_current:
-            self.dismiss(Answer(button, self._ticked))
+            self.dismiss(Answer(button, self.ticked))
 
     def action_tick(self, index: int) -> None:
-        self._cursor, self._ticked = index, sorted({index}.symmetric_difference(self._ticked))
+        self._cursor, self.ticked = index, sorted({index}.symmetric_difference(self.ticked))
         self.canvas.redraw()
 
     def _move(self, lines: int) -> None:
-        cursor = max(0, min(len(self._choices) - 1, self._cursor + lines))
+        cursor = max(0, min(len(self.choices) - 1, self._cursor + lines))
         self._top += lines if cursor == self._cursor else 0  # past the last choice, on through the text
         self._cursor, self._follow = cursor, cursor != self._cursor
         self.canvas.redraw()
@@ -91,12 +101,12 @@ class Dialog(ModalScreen[Answer]):
         """The lines, and the choice on each line that has one."""
         lines: list[Line] = []
         owners = {}
-        for index, choice in enumerate(self._choices):
-            box = f"{'▌' if index == self._cursor else ' '}[{'x' if index in self._ticked else ' '}] "
+        for index, choice in enumerate(self.choices):
+            box = f"{'▌' if index == self._cursor else ' '}[{'x' if index in self.ticked else ' '}] "
             for n, line in enumerate(choice(width - len(box))):
                 owners[len(lines)] = index
                 lines.append([(" " * len(box) if n else box, "accent"), *line])
-        return lines + self._text(width, self._ticked), owners
+        return lines + self._text(width, self.ticked), owners
 
     def _draw(self, width: int, height: int) -> Frame:
         lines, owners = self._body(width - 4)
@@ -115,7 +125,7 @@ class Dialog(ModalScreen[Answer]):
             hotspots.append(Hotspot(room + 2, f"screen.answer('{button.answer}')", x, x + width_of(label)))
             row += [*label, ("  ", "text")]
         more = len(lines) - room - self._top
-        hint = "  ".join(filter(None, (f"↓ {more} more" if more > 0 else "", "space unticks" * bool(self._choices))))
+        hint = "  ".join(filter(None, (f"↓ {more} more" if more > 0 else "", "space unticks" * bool(self.choices))))
         return Frame(
             boxed(self._heading, [], [*shown, styled(hint, "dim"), row[:-1]], width, height), hotspots=hotspots
         )

@@ -49,7 +49,7 @@ def _page(reader: Reader, view: str, snapshot: Snapshot, chosen: tuple[Session, 
         case "history":
             return history_lines(spend(reader, "day", 0, FOREVER), width)
         case "requests" if chosen:
-            return requests_lines(reader, *chosen, width)
+            return requests_lines(reader, *chosen, now, width)
         case _:
             problems = [line for problem in snapshot.problems for line in wrapped(problem, width, "warn", "✗ ")]
             return [*problems, *log_lines(reader, now, width)]

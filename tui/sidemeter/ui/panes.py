@@ -161,7 +161,7 @@ def cadence_pane(snapshot: Snapshot, width: int, height: int, selected: str = ""
         return boxed("Summaries", note, wrapped(why, inner, "dim"), width, height)
     room = max(1, height - 3)
     first = max(0, next((n for n, row in enumerate(lanes) if row.key == selected), 0) - room + 1)
-    name_width = min(max(9, inner // 4), max(width_of(styled(row.name)) for row in lanes))
+    name_width = min(max(9, inner // 4), max(width_of(styled(row.shown_name)) for row in lanes))
     grid = Grid(_CADENCE_COLUMNS, [name_width, inner, *(c.width for c in _CADENCE_COLUMNS[2:])], inner)
     # Ticks 30 s apart need a cell each.
     window = min(10, max(1, grid.widths[1] // 4)) * MINUTE
@@ -185,7 +185,7 @@ def _lanes(snapshot: Snapshot) -> list[Row]:
 def _cadence_cells(row: Row, lane: Line) -> list[Line]:
     cadence = row.cadence
     return [
-        styled(row.name, "text" if row.alive else "dim"),
+        styled(row.shown_name, "text" if row.alive else "dim"),
         lane,
         styled(span(cadence.interval) if cadence.interval else "–"),
         styled(cadence.mode, "dim"),

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from sidemeter.ledger.snapshot import Row, Session, Snapshot
 from sidemeter.ledger.tally import Tally
+from sidemeter.reports.agents import nested
 from sidemeter.units import MINUTE
 
 _FINISHED_LINGER = 2 * MINUTE
@@ -15,7 +16,7 @@ SORTS: dict[str, Callable[[Row, Tally, int | None], object]] = {
     "rate": lambda row, tally, rate: -(rate or 0),
     "cache": lambda row, tally, rate: 2 if row.recent.hit_rate is None else row.recent.hit_rate,
     "idle": lambda row, tally, rate: -(row.idle_for or 0),
-    "name": lambda row, tally, rate: row.name.casefold(),
+    "name": lambda row, tally, rate: row.shown_name.casefold(),
 }
 
 
@@ -104,7 +105,7 @@ class Tree:
         for session in snapshot.sessions:
             main, name = session.main, _session_id(session)
             order[name] = (0, key(main, session.total, session.rate), not session.alive, -main.started, name)
-            order |= {row.key: (1, key(row, row.own, row.rate), row.started, row.key) for row in session.rows}
+            order |= {row.key: (1, key(row, row.spent, row.rate), row.started, row.key) for row in session.rows}
             if session.alive or len(snapshot.sessions) == 1:
                 self._open.setdefault(name, True)
         if order.keys() != self._places.keys():
@@ -118,7 +119,7 @@ class Tree:
 
     def _items(self, session: Session, pinned: str, now: int) -> Iterator[Item]:
         main, name = session.main, _session_id(session)
-        rows = sorted(session.rows, key=lambda row: (not row.is_agent, self._places[row.key]))
+        rows = sorted(session.rows, key=lambda row: (row.kind == "remainder", self._places[row.key]))
         whole = self._matches(main)
         if not whole and not (rows := [row for row in rows if self._matches(row)]):
             return
@@ -131,39 +132,24 @@ class Tree:
         done = tuple(
             row
             for row in rows
-            if row.is_agent and not row.alive and row.key != pinned and now - row.since > _FINISHED_LINGER
+            if row.kind != "remainder" and not row.alive and row.key != pinned and now - row.since > _FINISHED_LINGER
         )
         done = done if session.alive and len(done) > 1 and not self.filter else ()
         hidden = {row.key for row in done}
-        for row, depth in _nested([row for row in rows if row.key not in hidden]):
+        for row, depth in nested([row for row in rows if row.key not in hidden]):
             yield Item(row.key, "thread", session, row, depth)
         if done:
             shown = self._open.get(f"{name} finished", False)
             yield Item(f"{name} finished", "finished", session, main, 1, shown, done)
-            for row, depth in _nested(list(done)) if shown else ():
+            for row, depth in nested(done) if shown else ():
                 yield Item(row.key, "thread", session, row, depth + 1, folded=done)
 
     def _matches(self, row: Row) -> bool:
-        text, states = f"{row.name} {row.project} {row.model}".casefold(), (row.condition, "idle" * row.is_idle)
+        text = f"{row.shown_name} {row.project} {row.model}".casefold()
+        states = [] if row.kind == "remainder" else [row.kind, row.state, *row.state.split("_"), "parked" * row.parked]
         words = self.filter.casefold().split()
         return all(word in text or word in states or (len(word) > 3 and row.key.startswith(word)) for word in words)
 
 
 def _session_id(session: Session) -> str:
     return f"session {session.main.key}"
-
-
-def _nested(rows: list[Row]) -> Iterator[tuple[Row, int]]:
-    """Children under their parents. A row whose parent is not listed stands at the top."""
-    children: dict[str, list[Row]] = {}
-    for row in rows:
-        children.setdefault(row.parent, []).append(row)
-    keys, listed = {row.key for row in rows}, set()
-    for root in sorted(rows, key=lambda row: row.parent in keys):
-        stack = [(root, 1)]
-        while stack:
-            row, depth = stack.pop()
-            if row.key not in listed:
-                listed.add(row.key)
-                yield row, depth
-                stack += [(child, depth + 1) for child in reversed(children.get(row.key, []))]

@@ -8,9 +8,9 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta, Struct, field
 
-from sidemeter.events import UNATTRIBUTED, Activity, Event, Kind, Label, Request, Usage
+from sidemeter.events import UNATTRIBUTED, Activity, Decision, Event, Kind, Label, Request, Usage
 from sidemeter.sources.otlp.decode import Record
-from sidemeter.sources.values import MOST_DOLLARS, Tokens, clean_word, model_name, plausible_times
+from sidemeter.sources.values import MOST_DOLLARS, Tokens, clean, clean_word, model_name, plausible_times
 from sidemeter.units import DAY, millis, nanos
 
 _Id = Annotated[str, Meta(max_length=200)]
@@ -26,6 +26,7 @@ class _Attributes(Struct, gc=False):
     agent_id: _Id = ""
     parent_agent_id: _Id = ""
     request_id: _Id = ""
+    tool_use_id: _Id = ""
     model: str = ""
     query_source: str = ""
     input_tokens: Tokens = 0
@@ -61,7 +62,7 @@ def translate(records: Iterable[Record]) -> Translation:
         # The service can be renamed with OTEL_SERVICE_NAME; no other program has these two attributes together.
         ours = ("query_source" in attributes and "cost_usd" in attributes) or record.service.startswith("claude-code")
         name = name.removeprefix("claude_code.") if ours or name.startswith("claude_code.") else ""
-        if name not in ("api_request", "subagent_completed"):
+        if name not in ("api_request", "subagent_completed", "tool_decision"):
             continue
         try:
             found = msgspec.convert(attributes, _Attributes, strict=False)
@@ -73,6 +74,8 @@ def translate(records: Iterable[Record]) -> Translation:
             continue
         if name == "api_request":
             events.append(_request(found, at, record))
+        elif name == "tool_decision":
+            events.append(Decision(clean_word(found.session), at, clean(found.tool_use_id)))
         elif found.agent_id:
             events.append(Activity(clean_word(found.agent_id), at, "finished"))
         if found.parent_agent_id and found.agent_id:

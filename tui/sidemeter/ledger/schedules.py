@@ -1,0 +1,119 @@
+"""Whether a loop or wake-up is still set, when it runs, and what its runs cost."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from functools import lru_cache
+from itertools import islice, takewhile
+
+from sidemeter.events import PluginStatus, Schedule
+from sidemeter.ledger.activity import SETTLING, Status
+from sidemeter.ledger.facts import Facts, Runs
+from sidemeter.ledger.requests import Entry
+from sidemeter.ledger.snapshot import Cache, Timetable
+from sidemeter.ledger.tally import SLOT, tallies, total
+from sidemeter.units import DAY, FOREVER, MINUTE, SECOND, local, millis
+
+_RUNS_AVERAGED = 10
+_LATEST_START = 31 * MINUTE
+"""Claude Code delays a job by up to half an hour."""
+_A_MONDAY = datetime(2024, 1, 1)
+_WEEK = 7 * DAY
+_LAUNCH_TAKES = 10 * SECOND
+
+
+def runs_of(fires: Mapping[str, Sequence[int]], entries: Iterable[Entry], agents: Iterable[Facts]) -> dict[str, Runs]:
+    """A run costs what the main thread spent in the turn that it started, with the agents that it launched."""
+    order = sorted((at, key) for key, times in fires.items() for at in times)
+    times = [at for at, _ in order]
+    turns: list[list[Entry]] = [[] for _ in order]
+    for entry in entries:
+        if entry.request.origin == "scheduled" and (number := bisect_right(times, entry.request.at)):
+            turns[number - 1].append(entry)
+    spent = [[tally for _, tally in tallies(turn, SLOT)] for turn in turns]
+    for agent in agents:
+        launched = agent.thread.first_at
+        turn = turns[number - 1] if (number := bisect_right(times, launched)) else []
+        if turn and launched <= turn[-1].request.at + _LAUNCH_TAKES:
+            spent[number - 1].append(agent.row.own)
+    return {
+        key: Runs(
+            sorted(fires[key]), [total(parts) for (_, own), parts in zip(order, spent, strict=True) if own == key]
+        )
+        for key in fires
+    }
+
+
+def schedule_status(facts: Facts, runs: Runs, host: Status, plugin: PluginStatus | None, now: int) -> Status:
+    schedule, ending = facts.thread.schedule, facts.thread.doing
+    if schedule is None:
+        return Status("no_signal", facts.thread.latest_news)
+    last_run = runs.times[-1] if runs.times else 0
+    if ending and ending.at >= schedule.at:
+        return Status("stopped" if ending.state == "stopped" else "finished", ending.at)
+    if not host.alive:
+        return Status("no_signal" if host.state == "no_signal" else "ended", schedule.at)
+    was_listed_since = bool(plugin and plugin.listed_at > schedule.at)
+    is_gone = bool(plugin and was_listed_since and facts.thread.key not in plugin.schedules)
+    has_fired = not schedule.recurring and last_run > schedule.at
+    if has_fired and host.state in ("working", "tool") and not (is_gone and plugin and plugin.listed_at > last_run):
+        return Status("working", last_run, True)  # a self-paced loop sets its next wake-up as its run ends
+    if has_fired or is_gone:
+        return Status("finished", max(last_run, schedule.at))
+    due = next_run(schedule, runs)
+    if not (plugin and plugin.listed_at) and due and host.state == "waiting" and now > due + _LATEST_START:
+        return Status("no_signal", due)  # the transcript does not record every way of cancelling one
+    return Status("scheduled", schedule.at, True)
+
+
+def timetable(schedule: Schedule, runs: Runs, cache: Cache | None, is_running: bool) -> Timetable:
+    """`cache` is the main thread's. The run that `is_running` has not yet cost all that it will."""
+    due = next_run(schedule, runs)
+    complete = [each.cost for each in (runs.spent[:-1] if is_running else runs.spent) if each.requests]
+    run_cost = None
+    if latest := complete[-_RUNS_AVERAGED:]:
+        run_cost = sum(latest) // len(latest)
+    elif cache and due:
+        run_cost = cache.cost_at(due)
+    period = _period(schedule.cron) if schedule.recurring else _pace(runs, due)
+    return Timetable(period, due, len(runs.times), run_cost)
+
+
+def next_run(schedule: Schedule, runs: Runs) -> int | None:
+    """As Claude Code last said; or, once that has run, by the job's own timetable."""
+    last_run = runs.times[-1] if runs.times else 0
+    if schedule.next_run and schedule.next_run > last_run + SETTLING:
+        return schedule.next_run
+    following = _fires(schedule.cron, local(max(last_run, schedule.at)), 1) if schedule.recurring else []
+    return following[0] if following else None
+
+
+def _pace(runs: Runs, due: int | None) -> int | None:
+    """A self-paced loop has no period but the one that it keeps."""
+    latest = runs.times[-_RUNS_AVERAGED:]
+    return _mean_gap([*latest, due] if due else latest)
+
+
+@lru_cache(maxsize=64)
+def _period(cron: str) -> int | None:
+    """Over a whole week, so that nights and weekends off count; or over a dozen runs of a rarer job."""
+    week_ends = millis(_A_MONDAY) + _WEEK
+    repeats_weekly = cron.split()[2:4] == ["*", "*"]
+    if repeats_weekly and (fires := _fires(cron, _A_MONDAY, _WEEK // MINUTE, week_ends)):
+        return _WEEK // len(fires)
+    return _mean_gap(_fires(cron, _A_MONDAY, 13))
+
+
+def _mean_gap(times: Sequence[int]) -> int | None:
+    if len(times) < 2 or times[-1] <= times[0]:
+        return None
+    return (times[-1] - times[0]) // (len(times) - 1)
+
+
+def _fires(cron: str, after: datetime, most: int, until: int = FOREVER) -> list[int]:
+    from cronsim import CronSim, CronSimError  # few sessions have a schedule
+
+    try:
+        return list(takewhile(lambda at: at <= until, map(millis, islice(CronSim(cron, after), most))))
+    except CronSimError:
+        return []

@@ -1,0 +1,103 @@
+"""The small files beside the transcripts: each agent's meta file, and a workflow's journal and outcome."""
+
+import os
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from sidemeter.events import Activity, Doing, Event, Label
+from sidemeter.sources.outside_json import UNREADABLE, decode_json
+from sidemeter.sources.tailer import Parsed
+from sidemeter.sources.typed_names import Meta, stand_in
+from sidemeter.sources.values import clean, plausible_times
+
+VERDICTS: dict[str, Doing] = {"completed": "finished", "failed": "failed", "killed": "stopped", "stopped": "stopped"}
+JOURNAL = "journal.jsonl"
+
+_JOURNAL_VERDICTS: dict[str, Doing] = {"result": "finished", "failed": "failed"}
+
+
+class Owner(NamedTuple):
+    thread: str
+    session: str
+    """Empty for an old-style agent, whose path names no session."""
+    workflow: str = ""
+
+
+class _JournalLine(Struct, rename="camel"):
+    type: str = ""
+    agent_id: str = ""
+
+
+class WorkflowOutcome(Struct, rename="camel"):
+    run_id: str
+    status: str
+    task_id: str = ""
+
+
+def owner_of(stem: str) -> Owner:
+    """From a path without its ending."""
+    folder, name = os.path.split(stem)
+    if not name.startswith("agent-"):
+        return Owner(clean(name), clean(name))
+    session_folder, inside, below = folder.rpartition(f"{os.sep}subagents")
+    session = os.path.basename(session_folder) if inside else ""
+    workflow = os.path.basename(below) if below.startswith(f"{os.sep}workflows{os.sep}") else ""
+    return Owner(clean(name.removeprefix("agent-")), clean(session), clean(workflow))
+
+
+def parse_meta(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
+    try:
+        meta = decode_json(data, Meta)
+    except UNREADABLE:
+        return Parsed([])  # half written; the rest of the write brings it back
+    owner = owner_of(path.removesuffix(".meta.json"))
+    name, withheld = clean(meta.description or meta.name or meta.agent_type or ""), ""
+    if meta.in_workflow_run:
+        name = ""  # only its transcript shows whether that repeats the prompt
+    elif (safe := stand_in(meta)) and safe != name:
+        name, withheld = safe, name
+    label = Label(
+        owner.thread,
+        owner.session,
+        name,
+        parent=clean(meta.parent_agent_id or owner.workflow),
+        at=modified,
+        role="teammate" if meta.team_name else "",
+        team=clean(meta.team_name or ""),
+        teammate=clean(meta.name or "") if meta.team_name else "",
+        withheld=withheld,
+    )
+    events: list[Event] = [label]
+    if meta.finished and not memory and modified in plausible_times():
+        events.append(Activity(owner.thread, modified, "finished"))
+    # A resumed agent's file can be rewritten with the old flag still in it.
+    return Parsed(events, b"finished" if meta.finished else b"")
+
+
+def ended_in_journal(data: bytes) -> dict[str, Doing]:
+    """How each of a workflow's agents ended. One that was stopped is `failed` here."""
+    ended = {}
+    for text in data.splitlines():
+        try:
+            line = decode_json(text, _JournalLine)
+        except UNREADABLE:
+            continue
+        if line.agent_id and line.type in _JOURNAL_VERDICTS:
+            ended[clean(line.agent_id)] = _JOURNAL_VERDICTS[line.type]
+    return ended
+
+
+def parse_journal(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
+    ended = ended_in_journal(bytes(data)) if modified in plausible_times() else {}
+    return Parsed([Activity(agent, modified, state, verdict=True) for agent, state in ended.items()])
+
+
+def parse_workflow_outcome(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
+    try:
+        outcome = decode_json(data, WorkflowOutcome)
+    except UNREADABLE:
+        return Parsed([])
+    if outcome.status not in VERDICTS or modified not in plausible_times():
+        return Parsed([])
+    return Parsed([Activity(clean(outcome.run_id), modified, VERDICTS[outcome.status], verdict=True)])

@@ -1,0 +1,110 @@
+"""The processes that a client has started, and whether each shows signs of work.
+
+A process's environment holds secrets, and is never read. Of its command line only a checksum is kept.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+import psutil
+
+from sidemeter.events import Command, Commands
+from sidemeter.sources.values import command_checksum
+
+_SHELL_COMMAND = re.compile(r"&& eval (?!.*&& eval )(.*)&& pwd -P", re.DOTALL)
+# Work is 1% of a core since the last look, within these bounds in milliseconds; or steady reading and writing.
+_BUSY_SHARE, _LEAST_CPU, _ALWAYS_WORK_CPU = 0.01, 30, 500
+_BUSY_BYTES_A_MS = 20
+_SHELL_START_CPU, _SHELL_START_BYTES = 200, 2**21
+
+
+def is_running(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
+
+
+def option_value(arguments: Iterable[str], name: str) -> str:
+    words = iter(arguments)
+    for word in words:
+        option, _, value = word.partition("=")
+        if option == name:
+            return value or next(words, "")
+    return ""
+
+
+def sample_commands(pids: Mapping[str, int], last: Mapping[str, Commands | None], now: int) -> list[Commands]:
+    """For each session whose process can be looked into. `last` is the sample to measure each against."""
+    samples = []
+    for session, pid in pids.items():
+        with suppress(psutil.Error):
+            samples.append(Commands(session, now, _children(psutil.Process(pid), last.get(session), now)))
+    return samples
+
+
+def _children(client: psutil.Process, last: Commands | None, now: int) -> tuple[Command, ...]:
+    children = defaultdict(list)
+    for process in client.children(recursive=True):
+        with suppress(psutil.Error):
+            children[process.ppid()].append(process)
+    commands = []
+    for top in children[client.pid]:
+        tree = [top]
+        for process in tree:
+            tree += children[process.pid]
+        with suppress(psutil.NoSuchProcess):
+            commands.append(_measured(tree, last, now))
+    return tuple(commands)
+
+
+def _measured(tree: list[psutil.Process], last: Commands | None, now: int) -> Command:
+    top = tree[0]
+    started = round(top.create_time() * 1000)
+    cpu, traffic = _used_by(tree)
+    # The start time that the system gives can shift when its clock is set, so the pid alone is matched.
+    before = next((command for command in last.running if command.pid == top.pid), None) if last else None
+    if last and before:
+        checksum, worked_at, interval = before.checksum, before.worked_at, now - last.at
+        more_cpu, more_traffic = abs(cpu - before.cpu), abs(traffic - before.traffic)
+    else:
+        checksum, worked_at, interval = _checksum(tree), 0, now - started
+        more_cpu, more_traffic = cpu - _SHELL_START_CPU, traffic - _SHELL_START_BYTES
+    enough_cpu = max(_LEAST_CPU, min(_BUSY_SHARE * interval, _ALWAYS_WORK_CPU))
+    if more_cpu >= enough_cpu or more_traffic > _BUSY_BYTES_A_MS * max(interval, 1000):
+        worked_at = now
+    return Command(top.pid, started, checksum, cpu, traffic, max(worked_at, min(now, _last_output(top))))
+
+
+def _used_by(tree: list[psutil.Process]) -> tuple[int, int]:
+    """Milliseconds of CPU and bytes moved, with those of children that have ended, where the system counts them."""
+    seconds, traffic = 0.0, 0
+    for process in tree:
+        with suppress(psutil.Error):
+            times = process.cpu_times()
+            seconds += times.user + times.system + times.children_user + times.children_system
+            if psutil.LINUX:
+                counters = process.io_counters()
+                traffic += counters.read_chars + counters.write_chars
+    return round(seconds * 1000), traffic
+
+
+def _checksum(tree: list[psutil.Process]) -> int:
+    """A sandbox puts its own processes above the shell."""
+    for process in tree[:4]:
+        with suppress(psutil.Error):
+            if found := _SHELL_COMMAND.search(" ".join(process.cmdline())):
+                return command_checksum(found[1])
+    return 0
+
+
+def _last_output(process: psutil.Process) -> int:
+    """Claude Code sends a command's output to a file."""
+    with suppress(psutil.Error, OSError):
+        for file in process.open_files():
+            if file.path.endswith(".output") and (status := os.stat(file.path)).st_size:
+                return status.st_mtime_ns // 10**6
+    return 0
