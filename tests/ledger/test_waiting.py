@@ -21,7 +21,7 @@ def states(books, seconds):
 
 def sample(books, seconds, **worked_at):
     running = [
-        Command(pid, T0 + 5000, command_checksum(name), 0, 0, at and T0 + at * 1000)
+        Command(pid, T0 + 5000, command_checksum(name), 0, 0, 0, at and T0 + at * 1000)
         for pid, (name, at) in enumerate(worked_at.items())
     ]
     books.writer.write([Commands(SESSION, T0 + seconds * 1000, tuple(running))])

@@ -73,6 +73,8 @@ def test_busy_blocked_and_parent_agents_stop(tmp_path, version):
         assert_only_these_ended(run, stopped_at)
         assert run.screen().count("■ stopped") == 8
         assert run.run("pgrep -f 'undef, 50[0]'")[0] == 1, "a stopped agent's command is still running"
+        run.press("6")
+        run.sees("Waking its parent cost $")
 
 
 def test_parked_agents_are_idle_warned_of_and_stopped(tmp_path):
@@ -82,6 +84,8 @@ def test_parked_agents_are_idle_warned_of_and_stopped(tmp_path):
         wait_until(lambda: sum(r["agent"].startswith("parked") and r["kind"] == "work" for r in run.truth()) == 4, 240)
         wait_until(lambda: run.run("sidemeter stop --idle --dry-run")[1].count("its own background work") == 2)
         print(run.screen())
+        time.sleep(4)  # the parent answers their reports
+        last_of_parent = run.last_requests()["main"]
         run.stop_from_shell("Parked shell")
         wait_until(lambda: "■ stopped" in run.row("Parked shell") and "idle" in run.row("Parked screen"))
         run.press("X")
@@ -89,9 +93,11 @@ def test_parked_agents_are_idle_warned_of_and_stopped(tmp_path):
         run.tmux("send-keys", "-t", "monitor", "X")
         run.sees("■ Stopped Parked screen")
         print(f"from the screen: confirmed in {time.time() - began:.2f} s")
+        time.sleep(3)
+        assert run.last_requests()["main"] == last_of_parent, "the question said that no parent would wake"
         assert_only_these_ended(run, dict.fromkeys(("parked-screen", "parked-shell"), time.time()))
         run.press("6")
-        wait_until(lambda: run.screen().count("Waking its parent cost $") == 2)
+        wait_until(lambda: run.screen().count("The stop cost nothing") == 2)
         assert run.run("pgrep -f 'undef, 50[0]'")[0] == 1, "a stopped agent's command is still running"
 
 

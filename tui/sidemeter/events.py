@@ -165,10 +165,11 @@ class Command(Struct, array_like=True, frozen=True):
     started: int
     checksum: int
     """As in a `Call`; zero if it is not a shell command."""
+    measured_at: int
     cpu: int
-    """Milliseconds used so far."""
+    """Milliseconds used by then."""
     traffic: int
-    """Bytes read and written so far."""
+    """Bytes read and written by then."""
     worked_at: int
     """When it last showed signs of work; zero if it never has."""
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 from msgspec import json
+from msgspec.structs import replace
 
 from sidemeter import units
 from sidemeter.control.plan import WITHOUT_PLUGIN
@@ -22,6 +23,7 @@ from sidemeter.sources.agent_files import JOURNAL, VERDICTS, WorkflowOutcome, en
 from sidemeter.sources.commands import is_running
 from sidemeter.sources.outside_json import read_json
 from sidemeter.sources.plugin_report import STATES, VERSION, Report
+from sidemeter.sources.typed_names import unlabelled
 from sidemeter.sources.values import clean
 from sidemeter.units import DAY, SECOND
 
@@ -60,7 +62,9 @@ class Errand:
         try:
             while pending and loop.time() < deadline:
                 if report := read_json(report_file, Report):
-                    request = request or self._ask(report.run)
+                    if request is None:
+                        pending = [_as_listed(row, report) for row in pending]
+                        request = self._ask(report.run, pending)
                     answers = report.answers.get(request.name, {})
                     for row in [row for row in pending if row.stop_id in answers]:
                         failures[row.key] = self._failure(row, answers[row.stop_id], report)
@@ -72,15 +76,15 @@ class Errand:
                 request.unlink(missing_ok=True)
         return failures
 
-    def _ask(self, run: str) -> Path:
+    def _ask(self, run: str, rows: Sequence[Row]) -> Path:
         folder = self._places.stop_requests
         if not run.isalnum():
             raise SidemeterError(WITHOUT_PLUGIN)
         request = folder / f"{run}-{secrets.token_hex(6)}.json"
         draft = request.with_name(f".{request.name}")
         wanted = {
-            "agents": [row.stop_id for row in self._rows if row.kind != "schedule"],
-            "schedules": [row.stop_id for row in self._rows if row.kind == "schedule"],
+            "agents": [row.stop_id for row in rows if row.kind != "schedule"],
+            "schedules": [row.stop_id for row in rows if row.kind == "schedule"],
             "expires": units.now() + TIMEOUT,
         }
         try:
@@ -98,7 +102,10 @@ class Errand:
         listed_as_killed = state == "stopped" and row.kind == "agent" and row.key not in self._runs
         if state == "stopped" and (listed_as_killed or not refusal):
             return ""
-        if state in ("finished", "failed") or any(words in refusal for words in _NOT_FOUND):
+        is_unknown = any(words in refusal for words in _NOT_FOUND)
+        if is_unknown and state is None and row.key in self._runs:
+            return "this version of Claude Code stops a workflow only whole; stop the workflow"
+        if is_unknown or state in ("finished", "failed"):
             return _ALREADY_OVER
         if refusal:
             return f"Claude Code refused: {clean(re.sub('</?tool_use_error>', '', refusal), 200)}"
@@ -137,6 +144,12 @@ class Errand:
         """In one session's folder, or in any."""
         top, folder = glob.escape(str(self._places.claude / "projects")), glob.escape(session) if session else "*"
         return glob.glob(os.path.join(top, "*", folder, *map(glob.escape, names)))
+
+
+def _as_listed(row: Row, report: Report) -> Row:
+    """An outdated plugin knows an agent only by its whole id, words and all."""
+    whole = (agent.id for agent in report.agents if unlabelled(agent.id) == row.stop_id)
+    return replace(row, stop_id=next(whole, row.stop_id))
 
 
 def is_owner_only(folder: Path) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from sidemeter.control.plan import Target
+from sidemeter.ledger.activity import OWN_WORK
 from sidemeter.ledger.snapshot import Row
 from sidemeter.reports.cells import situation
 from sidemeter.units import countdown, money
@@ -28,10 +29,17 @@ def _cost_if_left(row: Row) -> int:
 def woken_by(target: Target, row: Row) -> Row | None:
     """The parent that makes a request because a row is stopped.
 
-    Only a plain agent's parent is told, and one that is at work hears of it in a request that it was making anyway.
+    Only a plain agent's parent is told, and not even that if the agent has reported back and parked.
+    A parent at work hears of it in a request that it was making anyway.
     """
     parent = target.session.row(row.parent)
-    if row.kind != "agent" or parent is None or parent.kind == "workflow" or parent in target.ending:
+    if (
+        row.kind != "agent"
+        or row.detail == OWN_WORK
+        or parent is None
+        or parent.kind == "workflow"
+        or parent in target.ending
+    ):
         return None
     is_in_another_tool = parent.state in ("tool", "idle") and not (parent.parked or parent.detail in _LAUNCHES)
     return None if parent.state in ("working", "limited") or is_in_another_tool else parent

@@ -182,7 +182,8 @@ class Viewer:
         leads = {}
         for thread in mains:
             address = self._facts.get(thread.address)
-            if thread.teammate and (lead := address.thread.session if address else by_team.get(thread.team)):
+            is_teammate = thread.teammate and thread.key not in self.clients  # its session can be resumed alone
+            if is_teammate and (lead := address.thread.session if address else by_team.get(thread.team)):
                 leads[thread.key] = lead
         if leads != self._leads:
             self._leads = leads

@@ -6,9 +6,9 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from sidemeter.events import Activity, Doing, Event, Label
-from sidemeter.sources.outside_json import UNREADABLE, decode_json
+from sidemeter.sources.outside_json import UNREADABLE, decode_json, read_json
 from sidemeter.sources.tailer import Parsed
-from sidemeter.sources.typed_names import Meta, stand_in
+from sidemeter.sources.typed_names import Meta, stand_in, unlabelled
 from sidemeter.sources.values import clean, plausible_times
 
 VERDICTS: dict[str, Doing] = {"completed": "finished", "failed": "failed", "killed": "stopped", "stopped": "stopped"}
@@ -43,7 +43,15 @@ def owner_of(stem: str) -> Owner:
     session_folder, inside, below = folder.rpartition(f"{os.sep}subagents")
     session = os.path.basename(session_folder) if inside else ""
     workflow = os.path.basename(below) if below.startswith(f"{os.sep}workflows{os.sep}") else ""
-    return Owner(clean(name.removeprefix("agent-")), clean(session), clean(workflow))
+    return Owner(clean(_agent_key(stem, name.removeprefix("agent-"))), clean(session), clean(workflow))
+
+
+def _agent_key(stem: str, agent: str) -> str:
+    """Only a teammate keeps the words in its id, which are its name."""
+    if unlabelled(agent) == agent:
+        return agent
+    meta = read_json(f"{stem}.meta.json", Meta)
+    return agent if meta and meta.team_name else unlabelled(agent)
 
 
 def parse_meta(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:

@@ -10,15 +10,18 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
 import psutil
+from msgspec.structs import replace
 
 from sidemeter.events import Command, Commands
 from sidemeter.sources.values import command_checksum
+from sidemeter.units import SECOND
 
 _SHELL_COMMAND = re.compile(r"&& eval (?!.*&& eval )(.*)&& pwd -P", re.DOTALL)
-# Work is 1% of a core since the last look, within these bounds in milliseconds; or steady reading and writing.
-_BUSY_SHARE, _LEAST_CPU, _ALWAYS_WORK_CPU = 0.01, 30, 500
-_BUSY_BYTES_A_MS = 20
-_SHELL_START_CPU, _SHELL_START_BYTES = 200, 2**21
+# Work is 1% of a core since the last measurement, or half a second of CPU in all, or steady reading and writing.
+_BUSY_SHARE, _ALWAYS_WORK_CPU, _BUSY_BYTES_A_MS = 0.01, 500, 20
+_SHORTEST_INTERVAL = 4 * SECOND
+_SHELL_START = (200, 2**21)
+"""The CPU and traffic that are put down to starting a shell."""
 
 
 def is_running(process: psutil.Process) -> bool:
@@ -67,16 +70,18 @@ def _measured(tree: list[psutil.Process], last: Commands | None, now: int) -> Co
     cpu, traffic = _used_by(tree)
     # The start time that the system gives can shift when its clock is set, so the pid alone is matched.
     before = next((command for command in last.running if command.pid == top.pid), None) if last else None
-    if last and before:
-        checksum, worked_at, interval = before.checksum, before.worked_at, now - last.at
+    if before is None or (before.cpu, before.traffic) == _SHELL_START:
+        checksum = before.checksum if before and before.checksum else _checksum(tree)
+        before = Command(top.pid, started, checksum, started, *_SHELL_START, worked_at=0)
+        more_cpu, more_traffic = cpu - before.cpu, traffic - before.traffic
+    else:  # where the system forgets the children that have ended, a fall is a sign of work too
         more_cpu, more_traffic = abs(cpu - before.cpu), abs(traffic - before.traffic)
-    else:
-        checksum, worked_at, interval = _checksum(tree), 0, now - started
-        more_cpu, more_traffic = cpu - _SHELL_START_CPU, traffic - _SHELL_START_BYTES
-    enough_cpu = max(_LEAST_CPU, min(_BUSY_SHARE * interval, _ALWAYS_WORK_CPU))
-    if more_cpu >= enough_cpu or more_traffic > _BUSY_BYTES_A_MS * max(interval, 1000):
-        worked_at = now
-    return Command(top.pid, started, checksum, cpu, traffic, max(worked_at, min(now, _last_output(top))))
+    interval = max(now - before.measured_at, _SHORTEST_INTERVAL)
+    is_working = more_cpu >= min(_BUSY_SHARE * interval, _ALWAYS_WORK_CPU) or more_traffic > _BUSY_BYTES_A_MS * interval
+    worked_at = now if is_working else max(before.worked_at, min(now, _last_output(top)))
+    if not is_working and 0 <= now - before.measured_at < _SHORTEST_INTERVAL:
+        return replace(before, worked_at=worked_at)  # or a script that asks often would never see enough work
+    return Command(top.pid, started, before.checksum, now, cpu, traffic, worked_at)
 
 
 def _used_by(tree: list[psutil.Process]) -> tuple[int, int]:

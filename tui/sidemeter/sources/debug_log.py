@@ -8,6 +8,7 @@ from msgspec import Struct, msgpack
 
 from sidemeter.events import Activity, Event, Request, Tick, Usage
 from sidemeter.sources.tailer import Parsed
+from sidemeter.sources.typed_names import unlabelled
 from sidemeter.sources.values import MOST_TOKENS, clean, plausible_times
 from sidemeter.units import MINUTE, SECOND, millis
 
@@ -56,26 +57,26 @@ def parse_debug_log(path: str, modified: int, data: memoryview, memory: bytes) -
 
 def _interpret(text: str, at: int, session: str, state: _Memory) -> Event | None:
     if found := _FIRED.match(text):
-        state.fired = found[1]
+        state.fired = unlabelled(found[1])
     elif (found := _SENT.match(text)) and state.fired:
         agent, state.fired = state.fired, ""
         state.sent_at[agent] = at
         return Tick(agent, at, "whole" if found[1] else "notes")
     elif found := _SKIPPED.match(text):
         state.fired = ""
-        return Tick(found[1], at, "skipped", clean(found[2], 40))
+        return Tick(unlabelled(found[1]), at, "skipped", clean(found[2], 40))
     elif found := _OFF.match(text):
-        return Tick(found[1], at, "off")
+        return Tick(unlabelled(found[1]), at, "off")
     elif found := _TOKENS.match(text):
         fresh, output, read, write = map(int, found.groups())
         if max(fresh, output, read, write) <= MOST_TOKENS:
             state.unclaimed = [*_still_fresh(state, at), (at, Usage("", fresh, output, read, write))]
     elif found := _RESULT.match(text):
-        return _summary(found[1], at, session, state)
+        return _summary(unlabelled(found[1]), at, session, state)
     elif found := _COMPLETION.match(text):
-        state.sent_at.pop(found[1], None)
+        state.sent_at.pop(unlabelled(found[1]), None)
         cancelled = found[2] == "cancelled"
-        return Activity(found[1], at, "stopped" if cancelled else "finished", verdict=cancelled)
+        return Activity(unlabelled(found[1]), at, "stopped" if cancelled else "finished", verdict=cancelled)
     return None
 
 

@@ -14,6 +14,7 @@ from sidemeter.places import Places
 from sidemeter.sources.outside_json import UNREADABLE, decode_json
 from sidemeter.sources.schedules import WAKE_UP, is_wake_up, schedule_events, schedule_key
 from sidemeter.sources.tailer import Parsed
+from sidemeter.sources.typed_names import unlabelled
 from sidemeter.sources.values import Millis, SessionDollars, Tokens, clean, plausible_times
 from sidemeter.units import millis, nanos
 
@@ -193,7 +194,9 @@ def _agent_events(report: Report, session: str, told: _Told) -> list[Event]:
     for agent in report.agents:
         if told.since.get(agent.id) == agent.since or agent.since not in plausible_times():
             continue
-        if state := STATES.get(agent.status):
+        # An outdated plugin does not say whether the words in an id are a teammate's name or part of a prompt.
+        is_safe = agent.is_teammate or unlabelled(agent.id) == agent.id
+        if is_safe and (state := STATES.get(agent.status)):
             key = clean(agent.id)
             # After /clear the list still has the last session's finished agents, which stay with it.
             joined_at = report.at if state in ("working", "parked") else 0

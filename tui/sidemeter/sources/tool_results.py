@@ -3,13 +3,14 @@
 from sidemeter.events import Activity, Call, Event, Label
 from sidemeter.sources.schedules import WAKE_UP, schedule_events, schedule_key
 from sidemeter.sources.transcript_lines import ToolResult
+from sidemeter.sources.typed_names import unlabelled
 from sidemeter.sources.values import clean
 
 
 def result_events(result: ToolResult, call: Call | None, session: str, at: int) -> list[Event]:
     tool = call.tool if call else ""
     if result.status == "completed" and result.agent_id:
-        return [Activity(_text(result.agent_id), at, "finished", verdict=True)]
+        return [Activity(unlabelled(_text(result.agent_id)), at, "finished", verdict=True)]
     if result.status == "teammate_spawned" and result.teammate_id:
         teammate, _, team = _text(result.teammate_id).partition("@")
         key = _text(result.agent_id) or _text(result.teammate_id)

@@ -37,7 +37,7 @@ from sidemeter.sources.transcript_lines import (
     decode_lines,
 )
 from sidemeter.sources.transcript_turns import LIMIT_NOTICES, after_lines, classify
-from sidemeter.sources.typed_names import Meta, is_cut_from, is_typed_title
+from sidemeter.sources.typed_names import Meta, is_cut_from, is_typed_title, unlabelled
 from sidemeter.sources.values import clean, clean_word, model_name, plausible_times
 from sidemeter.units import FOREVER, HOUR, nanos
 
@@ -238,7 +238,9 @@ class _Reading:
             notification = _NOTIFICATION.match(line.content)
             if notification and (state := VERDICTS.get(notification[2])):
                 parked = (notification[3] or "").endswith("waiting on its own background work")
-                self.events.append(Activity(notification[1], at, "parked" if parked else state, verdict=True))
+                self.events.append(
+                    Activity(unlabelled(notification[1]), at, "parked" if parked else state, verdict=True)
+                )
 
     def _untimed(self, line: Line, modified: int) -> None:
         memory = self.memory

@@ -19,6 +19,7 @@ from sidemeter.sources.values import clean
 
 _TYPED_TITLE = re.compile(r"\((?:Branch|Fork)(?: \d+)?\)|⑂")
 _LABEL_LENGTH = 60
+_LABELLED_ID = re.compile(r"(^|[/\\]agent-)a[\w-]+-([0-9a-f]{16})(?=$|\.jsonl$|\.meta\.json$)")
 
 
 class Meta(Struct, rename="camel"):
@@ -33,6 +34,11 @@ class Meta(Struct, rename="camel"):
     is_fork: bool = False
     in_workflow_run: bool = False
     finished: bool = False
+
+
+def unlabelled(text: str) -> str:
+    """An agent's id, or its path, without any words in it. Telemetry names it this way too."""
+    return _LABELLED_ID.sub(r"\1a\2", text) if "-" in text else text
 
 
 def is_typed_title(title: str) -> bool:
@@ -58,7 +64,7 @@ def is_cut_from(prompt: str, description: str) -> bool:
 def live_name(projects: str, session: str, agent: str) -> str:
     """An agent's description, read afresh, for the screen alone."""
     folder = os.path.join(glob.escape(projects), "*", glob.escape(session), "subagents")
-    for path in glob.iglob(os.path.join(folder, "**", f"agent-{glob.escape(agent)}.meta.json"), recursive=True):
+    for path in glob.iglob(os.path.join(folder, "**", f"agent-*{glob.escape(agent[1:])}.meta.json"), recursive=True):
         if meta := read_json(path, Meta):
             return clean(meta.description or "")
     return ""

@@ -22,7 +22,7 @@ class Action(NamedTuple):
 
 
 ACTIONS = (
-    Action("stop", "x", "stop", "Stop the selected agent and its descendants", "stop"),
+    Action("stop", "x", "stop", "Stop the selected agent, workflow or loop", "stop"),
     Action("stop_idle", "X", "stop_idle", "Stop idle agents, chosen from a list", "stop idle"),
     Action("open", "enter", "open", "Show the selected agent's requests", "requests"),
     Action("back", "escape", "back", "Go back, or clear the filter", "back"),

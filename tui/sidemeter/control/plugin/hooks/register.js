@@ -145,9 +145,8 @@ async function readAgents($, state) {
   state.fullIds = {}
   state.agents = listed.map((agent) => {
     // /subtask and forked skills make a description of what was typed, and older clients an id too.
-    const isFork = agent.type === 'fork'
-    const isTyped = isFork || agent.description?.startsWith('/')
-    const id = isFork ? agent.id.replace(/^a.+-([0-9a-f]{16})$/, 'a$1') : agent.id
+    const isTyped = agent.type === 'fork' || agent.description?.startsWith('/')
+    const id = agent.teammateId ? agent.id : agent.id.replace(/^a.+-([0-9a-f]{16})$/, 'a$1')
     const status = isTyped && agent.status === 'idle' ? 'completed' : agent.status // nothing will wake it by itself
     const known = state.agents.find((each) => each.id === id && each.status === status)
     state.fullIds[id] = agent.id
