@@ -7,16 +7,16 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from sidemeter.config import load_config
-from sidemeter.engine.catch_up import open_writer, plan, store
-from sidemeter.engine.viewer import Viewer
-from sidemeter.reports.spend import spend
-from sidemeter.reports.spend_formats import as_document
+from sidemeter.ingest.catch_up import open_writer, plan, read_job
+from sidemeter.ingest.otlp.decode import JSON, read_body
+from sidemeter.monitor.viewer import Viewer
+from sidemeter.reports.dimensions import filtered
+from sidemeter.reports.spend import spend, spend_document
 from sidemeter.sources import price_list
 from sidemeter.sources.files import Catalogue
-from sidemeter.sources.otlp.decode import JSON
-from sidemeter.sources.otlp.helper import read_body
 from sidemeter.sources.sessions import Sessions
 from sidemeter.store.reader import Reader
+from sidemeter.store.sums import Query
 from sidemeter.units import FOREVER, MINUTE
 from tests import wire
 from tests.home import Home
@@ -54,6 +54,7 @@ class Books:
     def __init__(self, home):
         self.places, self.now = home.places, wire.T0
         self.writer = open_writer(home.places, load_config(home.places.config_file), lambda: self.now)
+        self.writer.prices.adopt()
         self.reader = Reader(self.writer.database)
         self.viewer = Viewer(self.reader, 2 * MINUTE)
 
@@ -64,30 +65,33 @@ class Books:
 
     def read(self):
         for job in plan(Catalogue(self.places).scan(), self.reader):
-            assert store(job, self.writer) == []
+            events, failures = read_job(job)
+            assert not failures
+            self.writer.write(events)
 
     def send(self, *records, **resource):
         found = read_body("logs", json.dumps(wire.logs(*records, **resource)).encode(), JSON)
         self.writer.write(found.events)
         return found
 
-    def report(self, by="agent", since=0, until=FOREVER):
-        return as_document(spend(self.reader, by, since, until))
+    def report(self, by="agent", since=0, until=FOREVER, **filters):
+        query = filtered(self.reader, Query(since, until), filters)
+        return spend_document(spend(self.reader, by, query))
 
     def total(self):
         return self.report()["total"]
 
-    def rows(self, by="agent"):
-        return {row["key"]: row for row in self.report(by)["rows"]}
+    def rows(self, by="agent", **filters):
+        return {row["key"]: row for row in self.report(by, **filters)["rows"]}
 
     def causes(self):
-        return [entry.miss.cause for entry in self.reader.requests.misses()]
+        return [request.miss_cause for request in self.reader.misses(Query())]
 
     def as_when_frozen(self):
         """The screen beside an unpacked recording, just after its last request."""
         self.read()
-        self.now = max(thread.last_at for thread in self.reader.threads_active().values()) + 1000
-        for event in Sessions(self.places.claude).changes(self.now):
+        self.now = max(thread.last_at for thread in self.reader.threads.active().values()) + 1000
+        for event in Sessions(self.places).changes(self.now):
             self.viewer.observe(event)
         return self.viewer.snapshot(self.now)
 

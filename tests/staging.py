@@ -5,7 +5,7 @@ import time
 from datetime import UTC, datetime
 
 from sidemeter.demo.stage import Stage
-from sidemeter.engine.catch_up import unread
+from sidemeter.ingest.catch_up import unread
 from sidemeter.ledger.waiting import SAMPLED_EVERY, processes_to_sample
 from sidemeter.ui.app import SidemeterApp
 from sidemeter.units import SECOND, millis

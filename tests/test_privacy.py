@@ -2,11 +2,7 @@
 
 import json
 import os
-import sqlite3
-from contextlib import closing
 from pathlib import Path
-
-from lz4.block import decompress
 
 from sidemeter.demo.client import iso
 from sidemeter.units import now
@@ -36,7 +32,13 @@ def test_nothing_private_is_written(home):
             attachment={"type": "instructions", "files": [{"path": "CLAUDE.md", "content": SECRET}]},
         ),
         reply("a", message={"content": said}, base=at),
-        line("user", 0, at, message={"content": [{"type": "tool_result", "content": SECRET}]}, toolUseResult=SECRET),
+        line(
+            "user",
+            0,
+            at,
+            message={"content": [{"type": "tool_result", "tool_use_id": "t", "content": SECRET}]},
+            toolUseResult=SECRET,
+        ),
         notification("a1", 0, "completed", SECRET, base=at),
         f'{{"corrupt {SECRET}',
     )
@@ -80,7 +82,5 @@ def test_nothing_private_is_written(home):
 
     ours = [path for path in home.folder.rglob("*") if path.is_file() and home.places.claude not in path.parents]
     assert home.places.store in ours
-    with closing(sqlite3.connect(home.places.store)) as store:
-        unpacked = [decompress(body) for (body,) in store.execute("SELECT body FROM runs")]
-    for text in (*(each.decode("latin-1") for each in (*map(Path.read_bytes, ours), *unpacked)), *printed):
+    for text in (*(each.decode("latin-1") for each in map(Path.read_bytes, ours)), *printed):
         assert [word for word in (SECRET, ADDRESS, ACCOUNT) if word in text] == []

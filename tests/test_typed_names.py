@@ -5,12 +5,10 @@ import sys
 
 import pytest
 
-from sidemeter.events import Label, Position
-from sidemeter.ledger.snapshot import Alert
-from sidemeter.units import DAY, now
+from sidemeter.units import now
 from tests.home import wait_until
 from tests.running import client, needs_node, plugin
-from tests.wire import SESSION, prompt, reply, usage, write
+from tests.wire import prompt, reply, usage, write
 
 TYPED = "check password hunter3"
 AGENTS = {
@@ -69,23 +67,3 @@ def test_names_that_the_model_or_the_user_chose_are_kept(books):
         "Try the other design",
         "cart.ts",
     ]
-
-
-def test_one_that_an_earlier_release_stored_is_erased_without_a_trace(home, books):
-    paths = [
-        write(home.places, TITLES[0], reply("main")),
-        write(home.places, reply("a"), agent="a1", **AGENTS["subtask"]).with_suffix(".meta.json"),
-    ]
-    positions = [
-        Position(str(path), f"{path.stat().st_size} {path.stat().st_mtime_ns}", path.stat().st_size) for path in paths
-    ]
-    books.writer.write(
-        [Label(SESSION, SESSION, chosen_name=TITLES[0]["customTitle"]), Label("a1", SESSION, TYPED), *positions]
-    )
-    books.writer.claim_alert("miss", Alert("miss", now(), f"+$1 {TYPED}: missed the cache", "a1"), DAY)
-    assert leaks(home)
-    assert sorted(row["name"] for row in home.json("report", "--by", "agent")["rows"]) == [
-        "/subtask",
-        "session 11111111",
-    ]
-    assert leaks(home) == []

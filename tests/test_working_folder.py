@@ -9,7 +9,7 @@ from tests.wire import append, reply, write
 
 SPAWNING = """
 from sidemeter import cli
-from sidemeter.engine import catch_up, workers
+from sidemeter.ingest import catch_up, workers
 workers._START_METHOD, catch_up._SMALLEST_JOB = "spawn", 1
 raise SystemExit(cli.main(["report"]))
 """

@@ -7,6 +7,7 @@ import time
 from statistics import median
 
 from sidemeter.commands.present import present
+
 from sidemeter.config import Config
 from sidemeter.ui.pages import load_page
 from tests.bench import homes

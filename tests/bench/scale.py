@@ -6,9 +6,9 @@ from statistics import median
 import psutil
 
 from sidemeter.config import Config
-from sidemeter.engine.catch_up import open_writer
-from sidemeter.engine.viewer import Viewer
 from sidemeter.events import Request, Usage
+from sidemeter.ingest.catch_up import open_writer
+from sidemeter.monitor.viewer import Viewer
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from sidemeter.ui.actions import Keymap

@@ -21,7 +21,7 @@ plugin = partial(running.plugin, agents=[{"id": "a11"}, {"id": "a12"}, {"id": "a
 
 @pytest.fixture
 def fleet(home):
-    write(home.places, reply("main", base=now()), {"type": "ai-title", "aiTitle": "Checkout"})
+    write(home.places, reply("main", -5, base=now()), {"type": "ai-title", "aiTitle": "Checkout"})
     for agent, task, parent, minutes in (
         ("a11", "Audit API", None, 0),
         ("a12", "Audit routes", "a11", 0),

@@ -1,14 +1,15 @@
 import pytest
 
 from sidemeter.reports.advice import advice
-from sidemeter.units import FOREVER, usd
+from sidemeter.store.sums import Query
+from sidemeter.units import usd
 from tests.wire import T0, cost_state, line, prompt, record, reply, usage
 
 HAIKU = "claude-haiku-4-5"
 
 
 def advised(books, kind):
-    return next((each for each in advice(books.reader, 0, FOREVER, T0) if each.kind == kind), None)
+    return next((each for each in advice(books.reader, Query(), T0).rows if each.kind == kind), None)
 
 
 def saving(books, kind):
@@ -66,4 +67,4 @@ def test_clear_rather_than_compact_or_a_cold_resume(books, tokens, saved):
 def test_ranked_by_dollars(books):
     books.write(reply("a", 0, usage(0, 1_000_000)), agent="a1")
     books.send(record("s", T0, cost_usd=30.0, query_source="agent_summary"))
-    assert [each.kind for each in advice(books.reader, 0, FOREVER, T0)] == ["summaries", "cheaper_model"]
+    assert [each.kind for each in advice(books.reader, Query(), T0).rows] == ["summaries", "cheaper_model"]

@@ -1,9 +1,9 @@
 import pytest
 
 from sidemeter.config import Alerts, Guards, Span
-from sidemeter.engine.guard import guard_targets
 from sidemeter.events import Client, Clients, Limit, Stop
 from sidemeter.ledger.alerts import episodes
+from sidemeter.monitor.guard import guard_targets
 from sidemeter.units import HOUR, MINUTE
 from tests.wire import SESSION, T0, prompt, record, reply, usage
 

@@ -1,5 +1,6 @@
 import pytest
 
+from sidemeter.store.sums import Query
 from tests.wire import T0, cost_state, line, prompt, record, reply, usage
 
 WARM = reply("a", 0, usage(write=100_000))
@@ -106,7 +107,7 @@ def test_telemetry_alone_knows_a_compaction(books):
 def test_only_a_whole_conversation_summary_is_judged_against_its_agent(books, source, tokens, missed):
     books.write(WARM, reply("b", 60, HIT), agent="a1")
     books.send(record("s", T0 + 30_000, query_source=source, agent_id="a1", **tokens))
-    assert [entry.request.kind for entry in books.reader.requests.misses()] == ["summary"] * missed
+    assert [miss.kind for miss in books.reader.misses(Query())] == ["summary"] * missed
 
 
 def test_a_summary_overtaken_by_a_reply_is_judged_by_what_it_forked_from(books):

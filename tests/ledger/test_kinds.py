@@ -6,7 +6,7 @@ from sidemeter.control.plan import Target, named_targets, rechecked
 from sidemeter.control.question import by_stake, particulars
 from sidemeter.events import Client, Clients, Label, PluginStatus, Roster, Stop, Teammate
 from sidemeter.layout import plain
-from sidemeter.reports.requests import log_lines
+from sidemeter.reports.log import log_lines
 from sidemeter.units import DAY, MINUTE, usd
 from tests.wire import SESSION, T0, append, call, line, prompt, reply, result, transcript_path, usage
 
@@ -72,7 +72,8 @@ def test_a_workflow_holds_its_agents_and_a_yes_covers_those_that_start_meanwhile
 
 def fire(books, seconds, output, job="j1", **fields):
     fired = line("system", seconds, subtype="scheduled_task_fire", taskId=job, cron="* * * * *", **fields)
-    books.write(fired, prompt(seconds, turnOrigin="scheduled"), reply(f"run{seconds}", seconds + 1, usage(0, output)))
+    asked = prompt(seconds, turnOrigin="scheduled", promptId=f"p{seconds}")
+    books.write(fired, asked, reply(f"run{seconds}", seconds + 1, usage(0, output)))
 
 
 def create(books, cron="* * * * *"):
@@ -86,7 +87,7 @@ def test_a_loop_is_priced_by_its_runs_with_the_agents_that_they_launch(running):
     fire(running, 40, 1000)
     running.write(prompt(60), reply("typed", 61, usage(0, 50_000)))
     fire(running, 100, 1000)
-    running.write(reply("helper", 103, usage(0, 1000)), agent="a1")
+    running.write(prompt(102, promptId="p100"), reply("helper", 103, usage(0, 1000)), agent="a1")
     loop = only(running, 110, "schedule")
     assert (loop.timetable.runs, loop.timetable.next_run, usd(loop.spent.cost)) == (2, T0 + 160_000, 0.06)
     assert usd(loop.timetable.daily_cost) == 43.2

@@ -85,7 +85,7 @@ def test_an_ambiguous_or_impossible_date_is_refused(typed):
 
 @given(st.integers(-HOUR, 2 * HOUR), st.integers(1, HOUR) | st.just(FOREVER), st.sampled_from(["day", "agent"]))
 def test_any_period_is_exact(books, start, length, by):
-    if not books.reader.threads_active():
+    if not books.reader.threads.active():
         books.write(*(reply(str(minute), minute * 60) for minute in range(60)))
     until = min(FOREVER, T0 + start + length)
     inside = sum(T0 + start <= T0 + minute * MINUTE < until for minute in range(60))

@@ -1,6 +1,8 @@
 from sidemeter.demo.client import iso
-from sidemeter.events import Activity, Request, Tick
+from sidemeter.events import Activity, Tick
+from sidemeter.request import Request
 from sidemeter.sources.debug_log import parse_debug_log
+from sidemeter.sources.formats import SourceFile
 from tests.wire import T0
 
 
@@ -31,7 +33,7 @@ RUN = log(
 
 
 def test_ticks_tokens_and_endings():
-    events = parse_debug_log("x.txt", 0, RUN, b"").events
+    events = parse_debug_log(SourceFile("x.txt", 0), RUN, b"").events
     assert [(e.thread, e.outcome, e.reason) for e in events if isinstance(e, Tick)] == [
         ("a1", "whole", ""),
         ("a2", "whole", ""),
@@ -39,22 +41,25 @@ def test_ticks_tokens_and_endings():
         ("a1", "skipped", "transcript unchanged"),
         ("a4", "off", ""),
     ]
-    assert [(e.thread, e.usage.read) for e in events if isinstance(e, Request)] == [("a2", 2000), ("a1", 1000)]
+    assert [(e.thread, e.read) for e in events if isinstance(e, Request)] == [("a2", 2000), ("a1", 1000)]
     assert events[-1] == Activity("a2", T0 + 3000, "stopped", verdict=True)
 
 
 def test_reading_a_line_at_a_time_with_crlf_gives_the_same():
     events, memory = [], b""
     for line in RUN.splitlines():
-        parsed = parse_debug_log("x.txt", 0, line + b"\r\n", memory)
+        parsed = parse_debug_log(SourceFile("x.txt", 0), line + b"\r\n", memory)
         events, memory = events + parsed.events, parsed.memory
-    assert events == parse_debug_log("x.txt", 0, RUN, b"").events
+    assert events == parse_debug_log(SourceFile("x.txt", 0), RUN, b"").events
 
 
 def test_tokens_with_no_result_do_not_pass_to_the_next_agent():
     data = log((0, tokens(1)), (5000, tokens(2)), (5001, "[AgentSummary] Summary result for a1: x"))
-    assert [event.usage.read for event in parse_debug_log("x.txt", 0, data, b"").events] == [2]
+    assert [event.read for event in parse_debug_log(SourceFile("x.txt", 0), data, b"").events] == [2]
 
 
 def test_a_hook_that_quotes_a_record_is_not_one():
-    assert parse_debug_log("x.txt", 0, log((0, f"hook said: {RUN.decode().splitlines()[11]}")), b"").events == []
+    assert (
+        parse_debug_log(SourceFile("x.txt", 0), log((0, f"hook said: {RUN.decode().splitlines()[11]}")), b"").events
+        == []
+    )

@@ -8,11 +8,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from msgspec import msgpack
 
-from sidemeter.events import Event, Request
+from sidemeter.events import Event
+from sidemeter.ingest.otlp.decode import JSON, PROTOBUF, BadRequest, read_body
+from sidemeter.request import Request
 from sidemeter.sources.agent_files import parse_journal, parse_meta, parse_workflow_outcome
 from sidemeter.sources.debug_log import parse_debug_log
-from sidemeter.sources.otlp.decode import JSON, PROTOBUF, BadRequest
-from sidemeter.sources.otlp.helper import read_body
+from sidemeter.sources.formats import SourceFile
 from sidemeter.sources.plugin_report import parse_report
 from sidemeter.sources.transcript import parse_transcript
 from sidemeter.sources.values import MOST_DOLLARS, MOST_TOKENS, clean, plausible_times
@@ -45,7 +46,7 @@ ODD = st.sampled_from(
 )
 PASSES = [wire.usage(type="message"), wire.usage(type="advisor_message", model="x"), wire.usage(type="message")]
 LINES = [
-    wire.prompt(0, origin={"kind": "human"}),
+    wire.prompt(0, origin={"kind": "human"}, promptId="p", uuid="u"),
     wire.reply("a", 1, wire.usage(write=9000, iterations=PASSES), tool="Bash", effort="high"),
     wire.line(
         "user",
@@ -58,7 +59,10 @@ LINES = [
     wire.notification("a1", 4, "killed"),
     {"type": "ai-title", "aiTitle": "Title"},
     wire.cost_state(2.5),
-    wire.reply("b", 9, wire.usage(write=9000)),
+    wire.reply("b", 9, wire.usage(write=9000, inference_geo="us"), gitBranch="main", attributionSkill="s"),
+    wire.line("progress", 9, data={"type": "agent_progress", "agentId": "a1", "message": wire.reply("p", 9)}),
+    {"type": "relocated", "relocatedCwd": "/home/dev/blog"},
+    wire.cost_state(3.5, duration=9000),
     wire.call("c", 10, "CronCreate", {"cron": "* * * * *", "command": "ls"}, teamName="t", agentName="n"),
     wire.result("c", 10, {"id": "j", "humanSchedule": "Often", "recurring": True, "nextFireAt": T0 + 60_000}),
     wire.result("c", 10, {"status": "async_launched", "runId": "wf_1", "taskId": "w1", "workflowName": "n"}),
@@ -108,14 +112,16 @@ def as_json(value):
 
 
 def assert_sound(books, events):
-    """Whatever comes out is within the limits, can cross to another process, and can be stored and shown."""
+    """Whatever comes out is within the limits, has the types that it claims, and can be stored and shown."""
     assert msgpack.decode(msgpack.encode(events), type=list[Event]) == events
     for request in (event for event in events if isinstance(event, Request)):
-        usage = request.usage
-        assert all(0 <= count <= MOST_TOKENS for count in (usage.input, usage.output, usage.read, usage.write))
+        assert all(0 <= count <= MOST_TOKENS for count in (request.input, request.output, request.read, request.write))
         assert 0 <= (request.reported_cost or 0) <= MOST_DOLLARS * DOLLAR
         assert request.at in plausible_times()
-        assert all(text == clean(text) for text in (request.thread, request.session, usage.model))
+        assert all(
+            text == clean(text)
+            for text in (request.thread, request.session, request.model, request.branch, request.skill)
+        )
     books.writer.write(events)
     assert books.snapshot(10).today.cost >= 0
 
@@ -133,22 +139,22 @@ def test_telemetry(books, content_type, data):
 @given(lines=altered(LINES).filter(lambda lines: isinstance(lines, list)), data=st.data())
 def test_transcripts(books, lines, data):
     text = data.draw(damaged(b"\n".join(map(as_json, lines))))
-    assert_sound(books, parse_transcript("s.jsonl", T0, text + b"\n", b"").events)
+    assert_sound(books, parse_transcript(SourceFile("s.jsonl", T0), text + b"\n", b"").events)
 
 
 @given(damaged(RUN))
 def test_debug_logs(books, text):
-    assert_sound(books, parse_debug_log("x.txt", T0, text, b"").events)
+    assert_sound(books, parse_debug_log(SourceFile("x.txt", T0), text, b"").events)
 
 
 @given(altered(REPORT), altered({"description": "d", "parentAgentId": "a0", "finished": True}))
 @example(REPORT | {"agents": [{"id": "a1", "status": "running", "since": 10**40}]}, {})
 def test_plugin_reports_and_meta_files(books, report, meta):
-    assert_sound(books, parse_report("s.json", T0, as_json(report), b"").events)
-    assert_sound(books, parse_meta("s/subagents/agent-a1.meta.json", T0, as_json(meta), b"").events)
+    assert_sound(books, parse_report(SourceFile("s.json", T0), as_json(report), b"").events)
+    assert_sound(books, parse_meta(SourceFile("s/subagents/agent-a1.meta.json", T0), as_json(meta), b"").events)
 
 
 @given(altered({"type": "failed", "agentId": "a1"}), altered({"runId": "wf_1", "taskId": "w1", "status": "killed"}))
 def test_workflow_files(books, journal, outcome):
-    assert_sound(books, parse_journal("journal.jsonl", T0, as_json(journal), b"").events)
-    assert_sound(books, parse_workflow_outcome("wf_1.json", T0, as_json(outcome), b"").events)
+    assert_sound(books, parse_journal(SourceFile("journal.jsonl", T0), as_json(journal), b"").events)
+    assert_sound(books, parse_workflow_outcome(SourceFile("wf_1.json", T0), as_json(outcome), b"").events)

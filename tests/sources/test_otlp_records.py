@@ -2,8 +2,7 @@ import json
 
 import pytest
 
-from sidemeter.sources.otlp.decode import JSON, PROTOBUF
-from sidemeter.sources.otlp.helper import read_body
+from sidemeter.ingest.otlp.decode import JSON, PROTOBUF, read_body
 from tests.wire import SESSION, T0, logs, protobuf, record, reply, usage
 
 
@@ -82,3 +81,8 @@ def test_a_transcript_names_the_agent_that_telemetry_could_not(books):
 def test_half_an_emoji_does_not_cost_the_batch(books):
     books.send(record("a", prompt="cut \ud83d"))
     assert books.total()["requests"] == 1
+
+
+def test_cowork_is_counted(books):
+    books.send(record("a", query_source=None), service="cowork")
+    assert books.total()["cost_usd"] == 0.25

@@ -25,10 +25,10 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from sidemeter.sources import ports
-from sidemeter.sources.otlp.decode import MOST_BYTES, PROTOBUF
-from sidemeter.sources.otlp.relay import MOST_QUEUED_BYTES, Relay
-from sidemeter.sources.ports import loopbacks
+from sidemeter.ingest import ports
+from sidemeter.ingest.otlp.decode import MOST_BYTES, PROTOBUF
+from sidemeter.ingest.otlp.relay import MOST_QUEUED_BYTES, Relay
+from sidemeter.ingest.ports import loopbacks
 from tests.home import Home, free_port, is_listening, wait_until
 from tests.wire import logs, protobuf, record
 

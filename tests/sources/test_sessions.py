@@ -11,7 +11,7 @@ from tests.running import register
 
 
 def test_a_client_is_found_with_its_debug_file_until_it_crashes(home):
-    sessions = Sessions(home.places.claude)
+    sessions = Sessions(home.places)
     with subprocess.Popen([sys.executable, "-c", "input()", "--debug-file", "my.log"], stdin=subprocess.PIPE) as client:
         register(home, client.pid)
         [found] = sessions.changes(1)[0].running
@@ -27,7 +27,7 @@ def test_a_client_that_may_not_be_looked_into_is_still_seen_to_end(home, monkeyp
         raise psutil.AccessDenied
 
     monkeypatch.setattr(psutil.Process, "cmdline", denied)
-    sessions = Sessions(home.places.claude)
+    sessions = Sessions(home.places)
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as client:
         register(home, client.pid)
         assert [found.checked for found in sessions.changes(1)[0].running] == [False]
@@ -36,7 +36,7 @@ def test_a_client_that_may_not_be_looked_into_is_still_seen_to_end(home, monkeyp
 
 
 def test_clear_ends_one_session_and_starts_another(home):
-    sessions = Sessions(home.places.claude)
+    sessions = Sessions(home.places)
     register(home, os.getpid())
     sessions.changes(1)
     register(home, os.getpid(), sessionId="s2")
@@ -46,16 +46,16 @@ def test_clear_ends_one_session_and_starts_another(home):
 
 def test_a_pid_that_passed_to_a_later_process_is_not_the_client(home):
     register(home, os.getpid(), startedAt=1_700_000_000_000)
-    assert Sessions(home.places.claude).changes(1)[0].running == ()
+    assert Sessions(home.places).changes(1)[0].running == ()
 
 
 def test_a_client_in_a_container_cannot_be_checked(home):
     register(home, os.getpid(), pidDomain="linux:abc:pid:[1]")
-    assert [client.checked for client in Sessions(home.places.claude).changes(1)[0].running] == [False]
+    assert [client.checked for client in Sessions(home.places).changes(1)[0].running] == [False]
 
 
 def test_a_file_in_the_middle_of_a_rewrite_ends_nothing(home):
-    sessions, path = Sessions(home.places.claude), register(home, os.getpid())
+    sessions, path = Sessions(home.places), register(home, os.getpid())
     sessions.changes(1)
     path.write_text("")
     assert sessions.changes(2) == []
@@ -65,4 +65,4 @@ def test_a_file_in_the_middle_of_a_rewrite_ends_nothing(home):
 def test_a_client_on_another_system_is_unchecked_and_not_ended(home, system):
     namespace = os.readlink("/proc/self/ns/pid") if sys.platform == "linux" else "pid:[1]"
     register(home, 2**22 + 1, pidDomain=system.format(namespace))
-    assert [client.checked for client in Sessions(home.places.claude).changes(1)[0].running] == [False]
+    assert [client.checked for client in Sessions(home.places).changes(1)[0].running] == [False]

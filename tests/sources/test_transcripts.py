@@ -5,7 +5,10 @@ import os
 
 import pytest
 
-from sidemeter.sources import tailer
+from sidemeter import units
+from sidemeter.ingest import tailer
+from sidemeter.sources import files, transcript_replies
+from sidemeter.store.sums import Query
 from tests.wire import SESSION, T0, append, cost_state, line, prompt, record, reply, transcript_path, usage
 
 FORK = "22222222-2222-4222-8222-222222222222"
@@ -182,7 +185,7 @@ def test_the_config_folder_replaces_the_default(home):
 def test_spend_with_nobody_typing(books, turn, origin):
     books.write(prompt(0, **turn), reply("a", 1), prompt(2), reply("b", 3))
     assert books.total()["unattended_cost_usd"] == (0.00204 if origin else 0)
-    assert {bucket.origin for bucket, _ in books.reader.lifetime(SESSION)} == {origin or "", ""}
+    assert set(books.reader.sums.values_of("origin", Query())) == {origin or "", ""}
 
 
 def test_a_message_that_is_not_understood_is_not_a_person_typing(books):
@@ -194,3 +197,38 @@ def test_a_fork_of_a_cleared_session_is_known_by_its_mark(books):
     books.write(reply("a", sessionId=FORK, session_id="before clear", requestSessionId=SESSION), session=FORK)
     books.write(reply("a", session_id="before clear"))
     assert list(books.rows("session")) == [SESSION]
+
+
+def test_a_clock_that_is_behind_skips_nothing(books, monkeypatch):
+    right = units.now()
+    monkeypatch.setattr(units, "now", lambda: right - 2 * units.DAY)
+    books.write(reply("a", base=right))
+    assert (books.total()["requests"], books.reader.skipped_lines()) == (1, 0)
+
+
+def test_tool_calls_are_kept_by_name_outcome_and_size(books):
+    def answer(name, text, is_error=False, **fields):
+        block = {"type": "tool_result", "tool_use_id": f"tool_{name}", "content": text, "is_error": is_error}
+        return line("user", 9, message={"content": [block]}, **fields)
+
+    books.write(*(reply(name, n, tool=name) for n, name in enumerate(["Read", "Bash", "Edit", "mcp__tracker__search"])))
+    books.write(answer("Read", "x" * 998), answer("Bash", "", True), answer("Edit", "", True, toolDenialKind="user"))
+    assert books.writer.database.sql.execute(
+        "SELECT request, name, outcome, result_bytes FROM tool_calls"
+    ).fetchall() == [
+        ("msg_Read", "Read", "ok", 1000),
+        ("msg_Bash", "Bash", "error", 2),
+        ("msg_Edit", "Edit", "denied", 2),
+        ("msg_mcp__tracker__search", "mcp__tracker__search", "", 0),
+    ]
+
+
+def test_a_newer_reader_reads_a_file_again_and_doubles_nothing(books, monkeypatch):
+    with monkeypatch.context() as older:
+        older.setattr(files, "TRANSCRIPT", files.TRANSCRIPT._replace(version=0))
+        older.setattr(transcript_replies, "READER", 0)
+        older.setattr(transcript_replies, "_branch", lambda _: "")
+        books.write(reply("a", gitBranch="main"))
+        assert list(books.rows("branch")) == [""]
+    books.read()
+    assert [(key, row["requests"]) for key, row in books.rows("branch").items()] == [("main", 1)]

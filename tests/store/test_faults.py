@@ -26,8 +26,7 @@ from tests.wire import logs, protobuf, record, reply, write
 
 def stored_requests(home):
     with closing(Database(home.places.store)) as database:
-        reader = Reader(database)
-        return sum(len(reader.requests.of(key)) for key in reader.threads_active())
+        return len(list(Reader(database).requests.select("counted")))
 
 
 def assert_sound(home):
@@ -78,7 +77,7 @@ def test_an_import_that_is_cut_short_ends_at_once_and_the_next_completes_it(home
         write(home.places, *lines, session=f"s{session}")
     script = f"""import os, signal, sys, time
 from sidemeter.cli import main
-from sidemeter.engine import catch_up
+from sidemeter.ingest import catch_up
 from sidemeter.store.writer import Writer
 
 def write(*_):
@@ -172,12 +171,12 @@ def test_a_store_that_cannot_be_used_is_named_and_never_overwritten(home, damage
     assert home.places.store.read_bytes() == before
 
 
-@pytest.mark.parametrize("table", ["threads", "runs"])
-@pytest.mark.parametrize("body", ["00", "0900000001ff", "ffffffff00"])
-def test_a_damaged_row_is_named(home, table, body):
+@pytest.mark.parametrize("column", ["threads SET doing", "requests SET last_pass"])
+@pytest.mark.parametrize("value", ["'{'", "'[7]'", "x'ff00'"])
+def test_a_damaged_row_is_named(home, column, value):
     write(home.places, reply("a"))
     home.total()
-    alter(f"UPDATE {table} SET body = x'{body}'")(home.places.store)
+    alter(f"UPDATE {column} = {value}")(home.places.store)
     assert "corrupt" in home.run("context").stderr
 
 

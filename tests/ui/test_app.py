@@ -7,10 +7,10 @@ from rich.cells import cell_len
 from textual.command import CommandPalette
 
 from sidemeter.config import load_config
-from sidemeter.engine.monitor import Monitor
 from sidemeter.errors import SidemeterError
 from sidemeter.events import Stop
 from sidemeter.layout import width_of
+from sidemeter.monitor.monitor import Monitor
 from sidemeter.ui.actions import ACTIONS, Keymap
 from sidemeter.ui.app import SidemeterApp
 from sidemeter.ui.themes import Themes

@@ -12,13 +12,18 @@ from typing import NoReturn
 from sidemeter.errors import SidemeterError
 from sidemeter.processes import for_good
 
-_GROUPINGS = ("agent", "session", "source", "model", "project", "day", "week", "month")
+_SPLITS = (
+    *("agent", "session", "source", "model", "project", "day", "week", "month", "hour"),
+    *("client", "account", "branch", "agent-type", "skill", "turn"),
+)
+_FILTERS = ("client", "account", "project", "session", "agent", "branch", "model", "agent-type", "skill", "turn")
 _EXAMPLES = """examples:
   sidemeter demo                    see it work on a simulated fleet
   sidemeter setup                   connect Claude Code, once
   sidemeter                         watch, in a side terminal
   sidemeter stop --idle 5m          stop the agents idle for five minutes
-  sidemeter report --by agent --since yesterday --until yesterday"""
+  sidemeter report --by agent --since yesterday --until yesterday
+  sidemeter report --by turn --session api-ee --since tuesday"""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,7 +37,13 @@ def _add_debug_file(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--debug-file", action="append", metavar="PATH", default=argparse.SUPPRESS, help=text)
 
 
+def _add_all_accounts(parser: argparse.ArgumentParser) -> None:
+    text = "cover every Claude Code folder, and not only those in CLAUDE_CONFIG_DIR"
+    parser.add_argument("--account", choices=("all",), default=argparse.SUPPRESS, help=text)
+
+
 def _add_collecting(parser: argparse.ArgumentParser) -> None:
+    _add_all_accounts(parser)
     _add_debug_file(parser)
     for option, metavar, text in (
         ("--listen", "ADDRESS", "also take telemetry on this address; needs a token in SIDEMETER_TOKEN"),
@@ -41,10 +52,19 @@ def _add_collecting(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(option, metavar=metavar, default=argparse.SUPPRESS, help=text)
 
 
-def _add_period(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+def _add_query(parser: argparse.ArgumentParser, default: str | None = None) -> None:
     text = f"today, yesterday, 7d, 2h or a date, in local time (default: {default or 'all time'})"
     parser.add_argument("--since", metavar="WHEN", default=default, help=text)
     parser.add_argument("--until", metavar="WHEN", help="likewise; a day is included whole")
+    filters = parser.add_argument_group("filters", "Each takes a name as shown, an id, or the start of just one.")
+    for name in _FILTERS:
+        text = (
+            "only this folder's, or `all` to reach past CLAUDE_CONFIG_DIR"
+            if name == "account"
+            else f"only this {name}'s"
+        )
+        filters.add_argument(f"--{name}", metavar="NAME", help=text)
+    parser.set_defaults(filters=_FILTERS)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -68,15 +88,17 @@ def build_parser() -> argparse.ArgumentParser:
     )
 
     report = command("report", "reports", "print spend as a table, JSON or CSV", "--by project --since 7d --csv")
-    report.add_argument("--by", choices=_GROUPINGS, default="day", help="how to group (default: day)")
-    _add_period(report)
+    report.add_argument(
+        "--by", choices=_SPLITS, default="day", metavar="SPLIT", help=f"{', '.join(_SPLITS)} (default: day)"
+    )
+    _add_query(report)
     formats = report.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
     formats.add_argument("--csv", action="store_true", help="print CSV")
     misses = command("misses", "reports", "list cache misses with their causes", "--since today")
-    _add_period(misses)
+    _add_query(misses)
     advice = command("advice", "reports", "what to change, ranked by dollars saved", "--since 7d")
-    _add_period(advice, "30d")
+    _add_query(advice, "30d")
     context = command("context", "reports", "what fills a session's context", "'Checkout clean-up'")
     context.add_argument(
         "session", nargs="?", metavar="SESSION", help="an id, a name or the start of one (default: the latest)"
@@ -86,7 +108,7 @@ def build_parser() -> argparse.ArgumentParser:
         each.add_argument("--json", action="store_true", help="print JSON")
     for each in (report, misses, advice, context):
         _add_debug_file(each)
-    command("status", "status", "one line for tmux or a status line")
+    status = command("status", "status", "one line for tmux or a status line")
 
     stop = command(
         "stop",
@@ -100,6 +122,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     setup = command("setup", "connect", "connect Claude Code: install the plugin and send telemetry here", "--dry-run")
     setup.add_argument("--undo", action="store_true", help="remove what setup added")
+    for each in (context, agents, status, stop):
+        _add_all_accounts(each)
     for each in (stop, setup):
         each.add_argument("-y", "--yes", action="store_true", help="do not ask")
         each.add_argument("-n", "--dry-run", action="store_true", help="only show what would happen")
@@ -111,7 +135,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = build_parser()
-    options = parser.parse_args(arguments, argparse.Namespace(debug_file=[], listen=None, forward=None, parser=parser))
+    defaults = argparse.Namespace(debug_file=[], listen=None, forward=None, account=None, parser=parser)
+    options = parser.parse_args(arguments, defaults)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     module, _, function = options.run.partition(".")

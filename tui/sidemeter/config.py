@@ -82,6 +82,7 @@ class Price(Section, frozen=True):
 class Config(Section, frozen=True):
     idle_after: Span = Span(2 * MINUTE)
     theme: str = ""
+    claude_folders: tuple[str, ...] = ()
     alerts: Alerts = Alerts()
     guards: Guards = Guards()
     receiver: Receiver = Receiver()

@@ -2,86 +2,48 @@
 
 A *thread* is one conversation with one prompt cache: a subagent, under its agent id, or a session's
 main thread, under the session id. Events may arrive in any order and any number of times.
-The store keeps some of these as they are, so the order of an `array_like` struct's fields is part of its format.
+The store keeps some of these as JSON, so the names of their fields are part of its format.
 """
 
 from typing import Literal
 
 from msgspec import Struct
 
-Source = Literal["otlp", "transcript", "debug", "plugin"]
-Kind = Literal["main", "agent", "summary", "compaction", "side", "unitemised"]
-Origin = Literal["", "notification", "scheduled", "peer", "teammate"]
-After = Literal["", "compaction", "resume"]
+from sidemeter.request import Origin, Request, Source
+
+LAUNCHES = ("Agent", "Task")
+"""The tools that launch an agent."""
+
 Doing = Literal["working", "tool", "waiting", "parked", "limited", "finished", "failed", "stopped", "ended"]
 """`parked` is an agent between turns, which its own background work or a message will wake."""
+Outcome = Literal["", "ok", "error", "denied"]
+"""Of a tool call. It has none until its result comes."""
 Role = Literal["", "teammate", "workflow", "schedule"]
 """What a thread is, where it is not a plain session or agent. A workflow or a schedule makes no requests itself."""
 
-UNATTRIBUTED = "/unattributed"
-"""After a session id, the thread of requests that no source has tied to one agent."""
-UNITEMISED = "/unitemised"
-"""After a session id, the thread of what Claude Code's own total has beyond the known requests."""
 
+class Turn(Struct, tag=True, frozen=True):
+    """A main thread was set to work."""
 
-class Usage(Struct, array_like=True, frozen=True, gc=False):
-    """Tokens billed at one model's rates. `input` excludes the cache; `write` includes `write_1h`."""
-
-    model: str
-    input: int = 0
-    output: int = 0
-    read: int = 0
-    write: int = 0
-    write_1h: int = 0
-    fast: bool = False
-    searches: int = 0
-
-    @property
-    def prompt(self) -> int:
-        return self.input + self.read + self.write
-
-
-class Request(Struct, array_like=True, tag="r", frozen=True, gc=False):
-    """One source's sighting of one model request."""
-
-    source: Source
     key: str
-    """The same whenever this source reports this request again."""
-    request_id: str
-    """Joins a transcript's sighting to telemetry's. Some gateways give none."""
-    session: str
-    thread: str
     at: int
-    """When the reply ended."""
-    kind: Kind
-    usage: Usage
-    duration: int = 0
-    version: str = ""
-    effort: str = ""
-    claim: int = 0
-    """Forks and side questions repeat earlier requests. The lowest claim made the request."""
-    origin: Origin = ""
-    """What started the turn, where that was not a person."""
-    after: After = ""
-    diagnosis: str = ""
-    """The API's own reason for a cache miss."""
-    reported_cost: int | None = None
-    last_pass: Usage | None = None
-    """Where `usage` sums several passes over the conversation, the last of them."""
-    advisors: tuple[Usage, ...] = ()
-    lifetime_known: bool = True
-    """False where cache writes come with no word of how long they last."""
-
-    @property
-    def started(self) -> int:
-        return self.at - self.duration
-
-    @property
-    def context(self) -> Usage:
-        return self.last_pass or self.usage
+    origin: Origin | None
+    """None where the source does not say."""
+    schedule: str = ""
 
 
-class Label(Struct, array_like=True, tag=True, frozen=True):
+class ToolCall(Struct, tag=True, frozen=True, gc=False):
+    """Never its input or its output."""
+
+    at: int
+    id: str
+    request: str
+    name: str
+    outcome: Outcome = ""
+    result_bytes: int = 0
+
+
+class Label(Struct, tag=True, frozen=True):
     """Who a thread is. An empty field says nothing."""
 
     thread: str
@@ -101,11 +63,20 @@ class Label(Struct, array_like=True, tag=True, frozen=True):
     """For a teammate's address, `name@team`: the session in which that teammate runs, if it has one of its own."""
     task: str = ""
     """For a workflow: the id by which its run is stopped."""
+    default_name: str = ""
+    """For want of any other."""
+    account: str = ""
+    agent_type: str = ""
+    reported_type: str = ""
+    """As its requests name it. `agent_type`, from its launch, outranks this."""
+    turn: str = ""
+    turn_at: int = 0
+    """When an agent was seen in `turn`. The earliest turn is the one that launched it."""
     withheld: str = ""
     """A name that repeats a prompt. It is never stored, and any stored copy of it is erased."""
 
 
-class Call(Struct, array_like=True, frozen=True):
+class Call(Struct, frozen=True):
     """A tool call that has no result yet."""
 
     id: str
@@ -114,9 +85,11 @@ class Call(Struct, array_like=True, frozen=True):
     command: int = 0
     """A checksum of its shell command: enough to tell its process from the others, and too short to give it away."""
     cron: str = ""
+    description: str = ""
+    """Of the agent that it launches."""
 
 
-class Activity(Struct, array_like=True, tag=True, frozen=True):
+class Activity(Struct, tag=True, frozen=True):
     thread: str
     at: int
     state: Doing
@@ -132,7 +105,7 @@ class Activity(Struct, array_like=True, tag=True, frozen=True):
     """It is set to carry on by itself then."""
 
 
-class Schedule(Struct, array_like=True, tag=True, frozen=True):
+class Schedule(Struct, tag=True, frozen=True):
     """When a loop or a wake-up runs. Never what it says."""
 
     thread: str
@@ -143,14 +116,7 @@ class Schedule(Struct, array_like=True, tag=True, frozen=True):
     next_run: int | None
 
 
-class Run(Struct, array_like=True, tag=True, frozen=True):
-    """A schedule fired."""
-
-    thread: str
-    at: int
-
-
-class Decision(Struct, array_like=True, tag=True, frozen=True):
+class Decision(Struct, tag=True, frozen=True):
     """A tool call in this session was allowed or refused, so it is not waiting for permission."""
 
     thread: str
@@ -158,7 +124,7 @@ class Decision(Struct, array_like=True, tag=True, frozen=True):
     call: str
 
 
-class Command(Struct, array_like=True, frozen=True):
+class Command(Struct, frozen=True):
     """A child process of a client, with all below it."""
 
     pid: int
@@ -174,7 +140,7 @@ class Command(Struct, array_like=True, frozen=True):
     """When it last showed signs of work; zero if it never has."""
 
 
-class Commands(Struct, array_like=True, tag=True, frozen=True):
+class Commands(Struct, tag=True, frozen=True):
     """One look at what a session's process is running."""
 
     thread: str
@@ -182,8 +148,8 @@ class Commands(Struct, array_like=True, tag=True, frozen=True):
     running: tuple[Command, ...]
 
 
-class SessionTotal(Struct, array_like=True, tag=True, frozen=True):
-    """Claude Code's own running total."""
+class SessionTotal(Struct, tag=True, frozen=True):
+    """Claude Code's own running total, as one of a session's processes had it."""
 
     session: str
     at: int
@@ -191,11 +157,17 @@ class SessionTotal(Struct, array_like=True, tag=True, frozen=True):
     started: int
     """When the count began. A fork carries on its parent's count, and so shares this."""
     until: int
-    """It covers the session's requests up to this time."""
+    """It covers no request after this time."""
     live: bool = False
+    run: str = ""
+    """The same in each total of that process."""
+    base: int | None = None
+    """What the count stood at when the process took it up; None where that is not known."""
+    since: int = 0
+    """It covers no request before this time."""
 
 
-class Tick(Struct, array_like=True, tag=True, frozen=True):
+class Tick(Struct, tag=True, frozen=True):
     """A summary timer fired."""
 
     thread: str
@@ -204,14 +176,14 @@ class Tick(Struct, array_like=True, tag=True, frozen=True):
     reason: str = ""
 
 
-class Compaction(Struct, array_like=True, tag=True, frozen=True):
+class Compaction(Struct, tag=True, frozen=True):
     thread: str
     at: int
     before: int
     after: int
 
 
-class Part(Struct, array_like=True, frozen=True):
+class Part(Struct, frozen=True):
     """The size of something loaded into the context; never its content."""
 
     category: str
@@ -221,7 +193,7 @@ class Part(Struct, array_like=True, frozen=True):
     cut: bool = False
 
 
-class Loaded(Struct, array_like=True, tag=True, frozen=True):
+class Loaded(Struct, tag=True, frozen=True):
     """What a transcript shows being loaded, with sizes estimated from its length."""
 
     thread: str
@@ -229,7 +201,7 @@ class Loaded(Struct, array_like=True, tag=True, frozen=True):
     parts: tuple[Part, ...]
 
 
-class Stop(Struct, array_like=True, tag=True, frozen=True):
+class Stop(Struct, tag=True, frozen=True):
     """A step in a stop that sidemeter asked for."""
 
     thread: str
@@ -241,7 +213,7 @@ class Stop(Struct, array_like=True, tag=True, frozen=True):
     """The thread that the stop wakes for a request."""
 
 
-class Breakdown(Struct, array_like=True, tag=True, frozen=True):
+class Breakdown(Struct, tag=True, frozen=True):
     """Claude Code's own count of what a main thread has loaded."""
 
     thread: str
@@ -249,16 +221,17 @@ class Breakdown(Struct, array_like=True, tag=True, frozen=True):
     parts: tuple[Part, ...]
 
 
-class Limit(Struct, array_like=True, tag=True, frozen=True):
+class Limit(Struct, tag=True, frozen=True):
     """A plan limit, as Claude Code reported it."""
 
     window: str
     at: int
     percent: float
     resets: int | None
+    account: str = ""
 
 
-class Position(Struct, array_like=True, tag=True, frozen=True):
+class Position(Struct, tag=True, frozen=True):
     """How far a file has been read. It is stored with the events that it covers, so neither outruns the other."""
 
     path: str
@@ -272,16 +245,18 @@ class Position(Struct, array_like=True, tag=True, frozen=True):
     skipped: int = 0
     version: int = 0
     """Of that reader."""
+    first_read: int = 0
+    """The file's modification time when it was first read."""
 
 
-class Heard(Struct, array_like=True, tag=True, frozen=True):
+class Heard(Struct, tag=True, frozen=True):
     """A source has shown signs of life."""
 
     source: Source
     at: int
 
 
-class Teammate(Struct, array_like=True, frozen=True):
+class Teammate(Struct, frozen=True):
     """A member of a team. Only one in a pane of its own has a process."""
 
     address: str
@@ -290,12 +265,12 @@ class Teammate(Struct, array_like=True, frozen=True):
     pid: int = 0
 
 
-class Roster(Struct, array_like=True, frozen=True):
+class Roster(Struct, frozen=True):
     at: int
     members: tuple[Teammate, ...]
 
 
-class Client(Struct, array_like=True, frozen=True):
+class Client(Struct, frozen=True):
     """A Claude Code process."""
 
     session: str
@@ -317,9 +292,11 @@ class Client(Struct, array_like=True, frozen=True):
     suspended: bool = False
     roster: Roster | None = None
     """Of the team that it leads."""
+    folder: str = ""
+    """Its Claude Code folder."""
 
 
-class Clients(Struct, array_like=True, tag=True, frozen=True):
+class Clients(Struct, tag=True, frozen=True):
     """Every running client. Held in memory only."""
 
     running: tuple[Client, ...]
@@ -329,7 +306,7 @@ Pause = tuple[int, int]
 """From when until when a process did not run, as while a laptop sleeps."""
 
 
-class PluginStatus(Struct, array_like=True, tag=True, frozen=True):
+class PluginStatus(Struct, tag=True, frozen=True):
     """Held in memory only, since progress labels are the model's words."""
 
     session: str
@@ -345,6 +322,19 @@ class PluginStatus(Struct, array_like=True, tag=True, frozen=True):
     pauses: tuple[Pause, ...] = ()
 
 
-Mark = Tick | Compaction | Loaded | Stop | Run | Decision
+Mark = Tick | Compaction | Loaded | Stop | Decision
 AboutThread = Label | Activity | Schedule | Commands
-Event = Request | AboutThread | SessionTotal | Mark | Breakdown | Limit | Position | Heard | Clients | PluginStatus
+Event = (
+    Request
+    | Turn
+    | ToolCall
+    | AboutThread
+    | SessionTotal
+    | Mark
+    | Breakdown
+    | Limit
+    | Position
+    | Heard
+    | Clients
+    | PluginStatus
+)

@@ -1,27 +1,65 @@
 """Where Claude Code's files and sidemeter's own are."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
+
+COWORK = "local-agent-mode-sessions"
+"""The desktop app's folder, which has a Claude Code folder for each Cowork task."""
 
 
 class Places(NamedTuple):
     claude: Path
     data: Path
     config: Path
+    others: tuple[Path, ...] = ()
+    """Further Claude Code folders. Each folder is an *account*."""
+    cowork: Path | None = None
+    is_narrowed: bool = False
+    """Figures cover these folders alone, whatever else the store holds."""
 
     @classmethod
     def of_user(cls) -> "Places":
-        claude = Path(os.environ.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
         own = platformdirs.PlatformDirs("sidemeter", appauthor=False)
-        return cls(claude, own.user_data_path, own.user_config_path)
+        named = _named_folders(os.environ.get("CLAUDE_CONFIG_DIR", ""))
+        if named:
+            return cls(named[0], own.user_data_path, own.user_config_path, is_narrowed=True).plus(named)
+        return cls(_default_folder(), own.user_data_path, own.user_config_path).widened()
 
     @classmethod
     def under(cls, folder: Path) -> "Places":
         """A self-contained set, which touches nothing of the user's."""
         return cls(folder / "claude", folder / "data", folder / "config")
+
+    def plus(self, folders: Iterable[str | Path]) -> "Places":
+        by_account = {each.account: each.claude for each in self.each()}
+        for folder in folders:
+            by_account.setdefault(os.path.realpath(_absolute(folder)), _absolute(folder))
+        return self._replace(others=tuple(by_account.values())[1:])
+
+    def widened(self) -> "Places":
+        """With the folders that are read when none is named, and figures that cover all that is stored."""
+        cowork = platformdirs.user_config_path("Claude", appauthor=False, roaming=True) / COWORK
+        return self.plus([_default_folder()])._replace(cowork=cowork, is_narrowed=False)
+
+    def each(self) -> list["Places"]:
+        """One for each Claude Code folder."""
+        return [self.of_folder(folder) for folder in (self.claude, *self.others)]
+
+    def of_folder(self, claude: str | Path) -> "Places":
+        return Places(Path(claude), self.data, self.config)
+
+    @property
+    def account(self) -> str:
+        return os.path.realpath(self.claude)
+
+    @property
+    def scope(self) -> list[str] | None:
+        """The accounts that figures cover; None for all."""
+        return [each.account for each in self.each()] if self.is_narrowed else None
 
     @property
     def store(self) -> Path:
@@ -51,3 +89,17 @@ class Places(NamedTuple):
     @property
     def stop_requests(self) -> Path:
         return self.mailbox / "stops"
+
+
+def _named_folders(variable: str) -> list[Path]:
+    """A comma list, unless the whole of it is one folder's name."""
+    names = [variable] if os.path.isdir(os.path.expanduser(variable)) else variable.split(",")
+    return [_absolute(name.strip()) for name in names if name.strip()]
+
+
+def _default_folder() -> Path:
+    return _absolute("~/.claude")
+
+
+def _absolute(folder: str | Path) -> Path:
+    return Path(os.path.abspath(os.path.expanduser(folder)))

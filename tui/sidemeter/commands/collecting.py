@@ -9,15 +9,17 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from sidemeter.config import Config, Receiver, load_config
+from sidemeter.commands.shell import open_store, settings
+from sidemeter.config import Config, Receiver
 from sidemeter.errors import SidemeterError
 from sidemeter.places import Places
 
 _FORWARD = "--forward (receiver.forward in the config)"
 
 
-def collecting_config(places: Places, options: Namespace) -> Config:
-    config = load_config(places.config_file)
+def collecting_settings(options: Namespace) -> tuple[Places, Config]:
+    """An older store is migrated here, where its progress can be shown."""
+    places, config = settings(options)
     receiver = replace(
         config.receiver,
         listen=(options.listen or config.receiver.listen).strip("[]"),
@@ -28,7 +30,8 @@ def collecting_config(places: Places, options: Namespace) -> Config:
         _check_listen(receiver)
     if receiver.forward:
         _check_forward(receiver)
-    return replace(config, receiver=receiver)
+    open_store(places).close()
+    return places, replace(config, receiver=receiver)
 
 
 def tune_interpreter() -> None:

@@ -5,19 +5,27 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sidemeter.commands.shell import caught_up, existing_debug_files, print_json, print_lines, width
-from sidemeter.config import load_config
-from sidemeter.places import Places
+from sidemeter.commands.shell import caught_up, existing_debug_files, print_json, print_lines, settings, width
+from sidemeter.reports.dimensions import filtered
 from sidemeter.reports.periods import parse_period
+from sidemeter.reports.table import as_csv, as_lines
 from sidemeter.store.reader import Reader
+from sidemeter.store.sums import Query
 from sidemeter.units import now
+
+_EVERY_ACCOUNT = "all"
 
 
 @contextmanager
-def _reader(options: Namespace) -> Iterator[Reader]:
-    places = Places.of_user()
-    with caught_up(places, load_config(places.config_file), existing_debug_files(options)) as writer:
-        yield Reader(writer.database)
+def _asked(options: Namespace) -> Iterator[tuple[Reader, Query]]:
+    since, until = parse_period(options.since, options.until, now())
+    wanted = {name: text for name in options.filters if (text := getattr(options, name.replace("-", "_"))) is not None}
+    if options.account == _EVERY_ACCOUNT:
+        del wanted["account"]
+    with caught_up(*settings(options), existing_debug_files(options), since) as reader:
+        with reader.database.transaction():
+            query = filtered(reader, Query(since, until), wanted)
+        yield reader, query
 
 
 def _in_words(options: Namespace) -> str:
@@ -27,52 +35,48 @@ def _in_words(options: Namespace) -> str:
 
 
 def report(options: Namespace) -> int:
-    from sidemeter.reports.spend import spend
-    from sidemeter.reports.spend_formats import as_csv, as_document
-    from sidemeter.reports.spend_table import spend_lines
+    from sidemeter.reports.spend import spend, spend_document
+    from sidemeter.reports.spend_columns import summary_ticks
 
-    period = parse_period(options.since, options.until, now())
-    with _reader(options) as reader:
-        found = spend(reader, options.by, *period)
+    with _asked(options) as (reader, query):
+        table = spend(reader, options.by, query)
     if options.json:
-        print_json(as_document(found))
+        print_json(spend_document(table))
     elif options.csv:
-        print(as_csv(found), end="")
+        print(as_csv(table), end="")
     else:
-        print_lines(spend_lines(found, width()))
+        print_lines([*as_lines(table, width(), now()), [], *as_lines(summary_ticks(table), width(), now())])
     return 0
 
 
 def misses(options: Namespace) -> int:
     from sidemeter.reports.misses import misses, misses_document, misses_lines
 
-    period = parse_period(options.since, options.until, now())
-    with _reader(options) as reader:
-        found = misses(reader, *period)
+    with _asked(options) as (reader, query):
+        table = misses(reader, query)
     if options.json:
-        print_json(misses_document(found))
+        print_json(misses_document(table))
     else:
-        print_lines(misses_lines(found, _in_words(options), now(), width()))
+        print_lines(misses_lines(table, _in_words(options), width(), now()))
     return 0
 
 
 def advice(options: Namespace) -> int:
     from sidemeter.reports.advice import advice, advice_document, advice_lines
 
-    period = parse_period(options.since, options.until, now())
-    with _reader(options) as reader:
-        found = advice(reader, *period, now())
+    with _asked(options) as (reader, query):
+        table = advice(reader, query, now())
     if options.json:
-        print_json(advice_document(found))
+        print_json(advice_document(table))
     else:
-        print_lines(advice_lines(found, _in_words(options), width()))
+        print_lines(advice_lines(table, _in_words(options), width()))
     return 0
 
 
 def context(options: Namespace) -> int:
     from sidemeter.reports.context import context_document, context_lines, contexts, find_session
 
-    with _reader(options) as reader:
+    with caught_up(*settings(options), existing_debug_files(options)) as reader:
         session = find_session(reader, options.session)
         found = contexts(reader, session)
     if options.json:

@@ -7,18 +7,16 @@ import sys
 from argparse import Namespace
 from contextlib import suppress
 
-from sidemeter.commands.collecting import collecting_config, tune_interpreter
-from sidemeter.engine.alarm import terminal_signals
-from sidemeter.engine.monitor import Monitor
+from sidemeter.commands.collecting import collecting_settings, tune_interpreter
 from sidemeter.ledger.snapshot import Alert, Snapshot
-from sidemeter.places import Places
+from sidemeter.monitor.alarm import terminal_signals
+from sidemeter.monitor.monitor import Monitor
 from sidemeter.units import local
 
 
 def serve(options: Namespace) -> int:
     tune_interpreter()
-    places = Places.of_user()
-    asyncio.run(_serve(Monitor(places, collecting_config(places, options), options.debug_file)))
+    asyncio.run(_serve(Monitor(*collecting_settings(options), options.debug_file)))
     return 0
 
 

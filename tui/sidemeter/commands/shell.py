@@ -4,32 +4,88 @@ import os
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 
 from msgspec import json
 
-from sidemeter.config import Config
-from sidemeter.engine.catch_up import catch_up
+from sidemeter.config import Config, load_config
 from sidemeter.errors import SidemeterError
+from sidemeter.ingest.catch_up import catch_up
 from sidemeter.layout import Line, plain
-from sidemeter.places import Places
-from sidemeter.sources.files import Catalogue
+from sidemeter.places import COWORK, Places
+from sidemeter.sources.files import Catalogue, File
+from sidemeter.sources.price_list import GenaiPrices
+from sidemeter.sources.session_files import session_labels
+from sidemeter.store.database import Database
+from sidemeter.store.reader import Reader
 from sidemeter.store.writer import Writer
+from sidemeter.units import now
 
 _PIPED_WIDTH = 200
 
 
+def settings(options: Namespace) -> tuple[Places, Config]:
+    """Naming any account brings in the folders of all."""
+    places = Places.of_user()
+    config = load_config(places.config_file)
+    places = places.plus(config.claude_folders)
+    if options.account is None:
+        return places, config
+    with closing(open_store(places)) as database, database.explained():
+        stored = [account for account in Reader(database).accounts() if not account.endswith(COWORK)]
+    return places.widened().plus(stored), config
+
+
+def open_store(places: Places) -> Database:
+    return Database(places.store, migrating=partial(_show_progress, "Upgrading the store"))
+
+
 @contextmanager
-def caught_up(places: Places, config: Config, debug_files: Iterable[str] = (), since: int = 0) -> Iterator[Writer]:
-    """The store, after reading what is new in every file, or only in those changed since a time."""
+def caught_up(
+    places: Places, config: Config, debug_files: Iterable[str] = (), since: int = 0, quickly: bool = False
+) -> Iterator[Reader]:
+    """The store, after reading what is new in the files that bear on the time since.
+
+    To do it `quickly`, the agents of a session whose main thread has been quiet since are passed over.
+    """
     catalogue = Catalogue(places, debug_files)
-    writer, problems = catch_up(places, config, partial(catalogue.scan_recent, since) if since else catalogue.scan)
-    with closing(writer.database):
-        for problem in (*catalogue.unreadable.values(), *problems):
+    scan = catalogue.scan_recent if quickly else catalogue.scan_since
+    writer = _read(Writer(open_store(places), GenaiPrices(config.prices), now), config, catalogue, partial(scan, since))
+    try:
+        with writer.database.explained():
+            forked_at = Reader(writer.database).earliest_fork(since) if since else None
+        if forked_at and forked_at < since:  # what a fork inherited is known only from its parent's file
+            writer = _read(writer, config, catalogue, partial(scan, forked_at))
+        _name_sessions(writer, places)
+        for problem in catalogue.unreadable.values():
             print(f"sidemeter: {problem}; its requests are left out", file=sys.stderr)
-        yield writer
+        yield Reader(writer.database, places.scope)
+    finally:
+        writer.database.close()
+
+
+def _read(writer: Writer, config: Config, catalogue: Catalogue, files: Callable[[], Sequence[File]]) -> Writer:
+    writer, failures = catch_up(writer, config, files, partial(_show_progress, "Reading history"))
+    for path, error in failures.items():
+        catalogue.note_failure(path, error)
+    return writer
+
+
+def _name_sessions(writer: Writer, places: Places) -> None:
+    labels = [label for label in session_labels(places) if label.default_name]
+    with writer.database.explained():
+        stored = Reader(writer.database).threads.described(label.thread for label in labels)
+    if unnamed := [label for label in labels if not stored[label.thread].default_name]:
+        writer.write(unnamed)
+
+
+def _show_progress(doing: str, share: float) -> None:
+    """On one line of a terminal, which is wiped at the end."""
+    if sys.stderr.isatty():
+        text = f"{doing}… {share:.0%}"
+        print(f"\r{' ' * len(text)}\r" if share >= 1 else f"\r{text}", end="", file=sys.stderr, flush=True)
 
 
 def existing_debug_files(options: Namespace) -> list[str]:

@@ -2,16 +2,12 @@
 
 from argparse import Namespace
 
-from sidemeter.commands.shell import caught_up
-from sidemeter.config import load_config
-from sidemeter.places import Places
+from sidemeter.commands.shell import caught_up, settings
 from sidemeter.reports.status import status_line
-from sidemeter.store.reader import Reader
 from sidemeter.units import DAY, now
 
 
-def status(_: Namespace) -> int:
-    places = Places.of_user()
-    with caught_up(places, load_config(places.config_file), since=now() - DAY - DAY // 4) as writer:
-        print(status_line(Reader(writer.database), now()))
+def status(options: Namespace) -> int:
+    with caught_up(*settings(options), since=now() - DAY - DAY // 4, quickly=True) as reader:
+        print(status_line(reader, now()))
     return 0

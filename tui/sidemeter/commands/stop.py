@@ -5,15 +5,15 @@ import sys
 from argparse import Namespace
 from contextlib import closing
 
-from sidemeter.commands.shell import confirmed
-from sidemeter.config import Config, load_config
+from sidemeter.commands.shell import confirmed, settings
+from sidemeter.config import Config
 from sidemeter.control.plan import Target, idle_targets, named_targets, rechecked
 from sidemeter.control.question import by_stake, consequences, particulars
 from sidemeter.control.stop import Stopper
-from sidemeter.engine.catch_up import open_writer
-from sidemeter.engine.lookout import Lookout
 from sidemeter.errors import SidemeterError, StoreError
 from sidemeter.events import Stop
+from sidemeter.ingest.catch_up import open_writer
+from sidemeter.monitor.lookout import Lookout
 from sidemeter.places import Places
 from sidemeter.units import now, parse_span
 
@@ -27,8 +27,7 @@ def stop(options: Namespace) -> int:
         at_least = parse_span(options.idle) if options.idle else None
     except ValueError as error:
         raise SidemeterError(f"--idle: {error}") from error
-    places = Places.of_user()
-    config = load_config(places.config_file)
+    places, config = settings(options)
     lookout = Lookout(places, config)
     snapshot = lookout.look()
     named = by_stake(named_targets(snapshot, options.ids) if options.ids else idle_targets(snapshot, at_least))

@@ -4,16 +4,14 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from sidemeter.commands.collecting import collecting_config, tune_interpreter
-from sidemeter.engine.monitor import Monitor
+from sidemeter.commands.collecting import collecting_settings, tune_interpreter
 from sidemeter.errors import SidemeterError
-from sidemeter.places import Places
+from sidemeter.monitor.monitor import Monitor
 from sidemeter.processes import for_good
 
 
 def watch(options: Namespace) -> int:
-    places = Places.of_user()
-    config = collecting_config(places, options)
+    places, config = collecting_settings(options)
     _need_terminal()
     tune_interpreter()
     monitor = Monitor(places, config, options.debug_file)

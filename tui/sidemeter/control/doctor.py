@@ -17,13 +17,12 @@ from sidemeter.control.setup import (
     sends_here,
 )
 from sidemeter.errors import SidemeterError
+from sidemeter.ingest.ports import holder_of, listen_error, loopbacks
 from sidemeter.ledger.snapshot import Snapshot
-from sidemeter.ledger.tally import grouped
 from sidemeter.places import Places
 from sidemeter.sources.files import Catalogue
-from sidemeter.sources.ports import holder_of, listen_error, loopbacks
-from sidemeter.store.database import EVERYONE
 from sidemeter.store.reader import Reader
+from sidemeter.store.sums import Query
 from sidemeter.units import plural, span
 
 _FIRST_WITH_PLUGINS = (2, 1, 287)
@@ -121,11 +120,13 @@ def check_files(catalogue: Catalogue) -> Iterator[Finding]:
 def check_sessions(places: Places, snapshot: Snapshot) -> Iterator[Finding]:
     restart = "Restart that session; `claude --resume` keeps it."
     for session in snapshot.sessions:
-        name, plugin = session.main.name, session.plugin
-        if session.client and places.plugin.exists() and plugin is None:
+        if session.client is None:
+            continue
+        name, plugin, folder = session.main.name, session.plugin, places.of_folder(session.client.folder)
+        if plugin is None and folder.plugin.exists():
             yield Finding("fault", "plugin", f"not loaded in {name}", restart)
         elif plugin and plugin.outdated:
-            remedy = restart if plugin_is_current(places) else "Run `sidemeter setup`, then restart that session."
+            remedy = restart if plugin_is_current(folder) else "Run `sidemeter setup`, then restart that session."
             yield Finding("fault", "plugin", f"{name} runs an older one, which cannot cancel loops", remedy)
         elif plugin and plugin.fault:
             remedy = "Upgrade sidemeter and run `sidemeter setup`."
@@ -133,14 +134,14 @@ def check_sessions(places: Places, snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def check_store(reader: Reader, places: Places, now: int) -> Iterator[Finding]:
-    by_model = grouped(reader.lifetime(EVERYONE), lambda bucket: bucket.model)
+    by_model = {model: tally for (model,), tally in reader.sums.by(Query(), "model")}
     unpriced = {model: tally.unpriced for model, tally in by_model.items() if tally.unpriced and model}
     for model, count in unpriced.items():
         remedy = f'Add [prices."{model}"] with input, output and cache_read to {places.config_file}.'
         yield Finding("fault", "prices", f"{model} has no price ({plural(count, 'request')})", remedy)
     if not unpriced:
         yield Finding("ok", "prices", f"every model seen has a price ({len(by_model.keys() - {''})})")
-    heard = reader.notes(int, "heard")
+    heard = reader.properties(int, "heard")
     for source, topic, remedy in (
         (
             "transcript",

@@ -17,13 +17,13 @@ from sidemeter import units
 from sidemeter.control.plan import WITHOUT_PLUGIN
 from sidemeter.errors import SidemeterError
 from sidemeter.events import Client, Doing
+from sidemeter.ledger.names import unlabelled
 from sidemeter.ledger.snapshot import Row
 from sidemeter.places import Places
 from sidemeter.sources.agent_files import JOURNAL, VERDICTS, WorkflowOutcome, ended_in_journal
 from sidemeter.sources.commands import is_running
 from sidemeter.sources.outside_json import read_json
 from sidemeter.sources.plugin_report import STATES, VERSION, Report
-from sidemeter.sources.typed_names import unlabelled
 from sidemeter.sources.values import clean
 from sidemeter.units import DAY, SECOND
 

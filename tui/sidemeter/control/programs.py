@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+from collections.abc import Mapping
 from contextlib import suppress
 
 from sidemeter.errors import SidemeterError
@@ -23,7 +24,7 @@ def find_program(program: str) -> str | None:
     return None
 
 
-async def run_program(program: str, *arguments: str) -> bytes:
+async def run_program(program: str, *arguments: str, env: Mapping[str, str] | None = None) -> bytes:
     """Its output, or an error that says what went wrong."""
     shown, path = " ".join((program, *arguments)), find_program(program)
     if path is None:
@@ -31,7 +32,7 @@ async def run_program(program: str, *arguments: str) -> bytes:
     pipe = asyncio.subprocess.PIPE
     try:
         process = await asyncio.create_subprocess_exec(
-            path, *arguments, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe
+            path, *arguments, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env
         )
     except OSError as error:
         raise SidemeterError(f"`{shown}` cannot run: {error.strerror}") from error

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from sidemeter.control.plan import Target
+from sidemeter.events import LAUNCHES
 from sidemeter.ledger.activity import OWN_WORK
 from sidemeter.ledger.snapshot import Row
 from sidemeter.reports.cells import situation
@@ -12,7 +13,6 @@ _BACKGROUND = (
     "A background session keeps its conversation, and hands its agents, workflows and commands to its next process. "
     "`claude attach` restarts it, and they carry on."
 )
-_LAUNCHES = ("Agent", "Task")
 
 
 def by_stake(targets: Iterable[Target]) -> list[Target]:
@@ -41,7 +41,7 @@ def woken_by(target: Target, row: Row) -> Row | None:
         or parent in target.ending
     ):
         return None
-    is_in_another_tool = parent.state in ("tool", "idle") and not (parent.parked or parent.detail in _LAUNCHES)
+    is_in_another_tool = parent.state in ("tool", "idle") and not (parent.parked or parent.detail in LAUNCHES)
     return None if parent.state in ("working", "limited") or is_in_another_tool else parent
 
 

@@ -1,6 +1,7 @@
 """Carries out stops, each in the way that suits its kind, and waits for each to be confirmed."""
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -68,7 +69,7 @@ class Stopper:
     async def _carry_out(self, target: Target) -> dict[str, str]:
         """Why each row that was asked to stop did not."""
         if process := target.process:
-            await (self._stop_job(process.job) if process.job else self._terminate(process))
+            await (self._stop_job(process.job, process.folder) if process.job else self._terminate(process))
             return {}
         failures = {row.key: target.obstacle_to(row) for row in target.asked}
         by_plugin: dict[str, list[Row]] = {}
@@ -77,13 +78,14 @@ class Stopper:
                 by_plugin.setdefault(target.plugin_for(row), []).append(row)
         workflows = {row.key for row in target.session.rows if row.kind == "workflow"}
         runs = {row.key: row.parent for row in target.asked if row.parent in workflows}
-        errands = [Errand(self._places, key, rows, target.session.clients, runs) for key, rows in by_plugin.items()]
+        places = self._places.of_folder(target.session.client.folder) if target.session.client else self._places
+        errands = [Errand(places, key, rows, target.session.clients, runs) for key, rows in by_plugin.items()]
         for result in await asyncio.gather(*(errand.run() for errand in errands)):
             failures |= result
         return failures
 
     async def _terminate(self, client: Client) -> None:
-        sessions = Sessions(self._places.claude)
+        sessions = Sessions(self._places)
         sessions.changes(self._clock())
         process = sessions.headless_process(client)
         if process is None:
@@ -98,14 +100,18 @@ class Stopper:
                 raise SidemeterError(f"process {client.pid} was sent SIGTERM, and has not ended yet")
             await asyncio.sleep(POLL_S)
 
-    async def _stop_job(self, job: str) -> None:
+    async def _stop_job(self, job: str, folder: str) -> None:
         if not job.isalnum():
             raise SidemeterError(f"{job!r} is not a background session's id")
-        await run_program("claude", "stop", job)
+        # Each folder has a supervisor of its own. Naming the default one would move the client's other files too.
+        env = {key: value for key, value in os.environ.items() if key != "CLAUDE_CONFIG_DIR"}
+        if os.environ.get("CLAUDE_CONFIG_DIR") == folder or folder != os.path.expanduser("~/.claude"):
+            env["CLAUDE_CONFIG_DIR"] = folder
+        await run_program("claude", "stop", job, env=env)
         deadline = asyncio.get_running_loop().time() + TIMEOUT / SECOND
         while asyncio.get_running_loop().time() < deadline:
             with suppress(*UNREADABLE):
-                listed = json.decode(await run_program("claude", "agents", "--json", "--all"), type=list[_Job])
+                listed = json.decode(await run_program("claude", "agents", "--json", "--all", env=env), type=list[_Job])
                 if any(each.id == job and each.state in ("stopped", "done", "failed") for each in listed):
                     return
             await asyncio.sleep(POLL_S)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from sidemeter import units
-from sidemeter.events import Usage
 from sidemeter.ledger.prices import Rates
 from sidemeter.places import Places
+from sidemeter.request import Usage
 from sidemeter.sources.plugin_report import VERSION as REPORT_VERSION
 
 Json = dict[str, Any]

@@ -9,7 +9,7 @@ from sidemeter.config import Alerts, Config, Receiver, Span
 from sidemeter.control import setup
 from sidemeter.demo.client import otlp_request
 from sidemeter.demo.story import Story
-from sidemeter.engine.monitor import Monitor
+from sidemeter.monitor.monitor import Monitor
 from sidemeter.places import Places
 from sidemeter.units import SECOND, Clock
 

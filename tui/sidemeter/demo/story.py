@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sidemeter.demo.client import HAIKU, OPUS, Client, iso
-from sidemeter.events import Usage
 from sidemeter.places import Places
+from sidemeter.request import Usage
 from sidemeter.units import DAY, HOUR, MINUTE, SECOND
 
 Script = Iterator[int]

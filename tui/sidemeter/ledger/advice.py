@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from sidemeter.events import Part, Usage
+from sidemeter.events import Part
 from sidemeter.ledger.cache import LONG_LIFETIME, SHORT_LIFETIME
 from sidemeter.ledger.context import LONGEST_INSTRUCTIONS, is_too_long
 from sidemeter.ledger.prices import Prices, Rates, to_nanos
-from sidemeter.ledger.requests import Entry
-from sidemeter.ledger.tally import Bucket, Tally, grouped, total
+from sidemeter.ledger.tally import Tally, grouped, total
+from sidemeter.request import Request, Usage
 from sidemeter.units import DOLLAR, plural
 
 _LEAST_SAVING = DOLLAR // 2
@@ -27,10 +27,16 @@ class Advice(NamedTuple):
     side_effect: str
 
 
+class Group(NamedTuple):
+    thread: str
+    session: str
+    kind: str
+    model: str
+
+
 class Evidence(NamedTuple):
-    sums: Sequence[tuple[Bucket, Tally]]
-    """By thread."""
-    misses: Sequence[Entry]
+    sums: Sequence[tuple[Group, Tally]]
+    misses: Sequence[Request]
     files: Mapping[str, Sequence[Part]]
     """The instruction files that each thread loaded."""
     client_version: str
@@ -41,7 +47,7 @@ class Evidence(NamedTuple):
         return self.prices.rates(Usage(model), self.now)
 
     def of_agents(self) -> dict[str, Tally]:
-        return grouped((row for row in self.sums if row[0].kind in ("agent", "summary")), lambda bucket: bucket.model)
+        return grouped((row for row in self.sums if row[0].kind in ("agent", "summary")), lambda group: group.model)
 
 
 def advise(evidence: Evidence) -> list[Advice]:
@@ -71,11 +77,11 @@ def _summaries(evidence: Evidence) -> Advice:
 
 def _long_cache(evidence: Evidence) -> Advice:
     saved, avoided = 0, Counter[str]()
-    for entry in evidence.misses:
-        miss, of_agent = entry.miss, entry.request.kind in ("agent", "summary")
-        if miss and of_agent and miss.cause == "expired" and SHORT_LIFETIME < miss.gap <= LONG_LIFETIME:
-            saved += miss.extra
-            avoided[entry.request.usage.model] += miss.lost
+    for miss in evidence.misses:
+        of_agent = miss.kind in ("agent", "summary")
+        if of_agent and miss.miss_cause == "expired" and SHORT_LIFETIME < miss.miss_gap <= LONG_LIFETIME:
+            saved += miss.miss_cost
+            avoided[miss.model] += miss.miss_tokens
     for model, tally in evidence.of_agents().items():
         if rates := evidence.rates(model):
             saved -= to_nanos(max(0, tally.write - tally.write_1h - avoided[model]) * (rates.write_1h - rates.write))
@@ -103,9 +109,9 @@ def _cheaper_model(evidence: Evidence) -> Advice:
 
 def _trim_files(evidence: Evidence) -> Advice:
     saved = Counter[str]()
-    for bucket, tally in evidence.sums:
-        if bucket.kind in ("main", "agent") and (rates := evidence.rates(bucket.model)):
-            for part in filter(is_too_long, evidence.files.get(bucket.thread, ())):
+    for group, tally in evidence.sums:
+        if group.kind in ("main", "agent") and (rates := evidence.rates(group.model)):
+            for part in filter(is_too_long, evidence.files.get(group.thread, ())):
                 excess = part.tokens * (part.lines - LONGEST_INSTRUCTIONS) // part.lines
                 saved[part.path] += to_nanos(excess * (rates.write + (tally.requests - 1) * rates.read))
     paths = ", ".join(path for path, _ in saved.most_common(3))
@@ -117,11 +123,9 @@ def _trim_files(evidence: Evidence) -> Advice:
 
 
 def _clear(evidence: Evidence) -> Advice:
-    compactions = (tally for b, tally in evidence.sums if b.kind == "compaction" and b.thread == b.session)
+    compactions = (tally for of, tally in evidence.sums if of.kind == "compaction" and of.thread == of.session)
     cold = (
-        e.miss.extra
-        for e in evidence.misses
-        if e.miss and e.request.kind == "main" and e.miss.cause in ("resume", "expired")
+        miss.miss_cost for miss in evidence.misses if miss.kind == "main" and miss.miss_cause in ("resume", "expired")
     )
     return Advice(
         "clear",

@@ -1,13 +1,15 @@
 """What deserves to interrupt someone, judged from one snapshot."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from sidemeter.config import Alerts
+from sidemeter.events import Limit
 from sidemeter.ledger.cache import describe_cause
+from sidemeter.ledger.names import folder_names
 from sidemeter.ledger.recent import RECENT
-from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import Alert, Row, Session, Snapshot
+from sidemeter.request import Request
 from sidemeter.units import DAY, DOLLAR, HOUR, MINUTE, clock_time, local, money, nanos, percent, plural, span, tokens
 
 CLUSTER_WINDOW = 5 * MINUTE
@@ -25,6 +27,16 @@ class Episode(NamedTuple):
 
 def window_name(window: str) -> str:
     return _WINDOW_NAMES.get(window, window.replace("_", " "))
+
+
+def limit_name(limit: Limit, among: Iterable[Limit]) -> str:
+    """With its account's name, where there are several."""
+    accounts = folder_names({each.account for each in among})
+    return (
+        f"{accounts[limit.account]} {window_name(limit.window)}".lstrip()
+        if len(accounts) > 1
+        else window_name(limit.window)
+    )
 
 
 def episodes(snapshot: Snapshot, settings: Alerts, watching_since: int) -> list[Episode]:
@@ -47,26 +59,25 @@ def episodes(snapshot: Snapshot, settings: Alerts, watching_since: int) -> list[
 
 def _misses(snapshot: Snapshot, settings: Alerts, watching_since: int) -> Iterator[Episode]:
     since = max(watching_since, snapshot.now - CLUSTER_WINDOW)
-    fresh = [(entry, entry.miss) for entry in snapshot.misses if entry.miss and entry.request.at >= since]
-    costly = [(entry, miss) for entry, miss in fresh if 0 < nanos(settings.miss_usd) <= miss.extra]
-    for entry, miss in costly:
-        request, found = entry.request, snapshot.find(entry.request.thread)
-        message = miss_messages(entry, found[1].name if found else request.thread[:8])[0]
+    fresh = [miss for miss in snapshot.misses if miss.at >= since]
+    costly = [miss for miss in fresh if 0 < nanos(settings.miss_usd) <= miss.miss_cost]
+    for miss in costly:
+        found = snapshot.find(miss.thread)
+        message = miss_messages(miss, found[1].name if found else miss.thread[:8])[0]
         # A later source can change the request's key and time, but not its tokens.
-        key = f"miss {request.thread} {request.usage.read} {request.usage.write} {request.usage.input}"
-        yield Episode(key, Alert("miss", snapshot.now, message, request.thread, miss.extra), 2 * CLUSTER_WINDOW)
+        key = f"miss {miss.thread} {miss.read} {miss.write} {miss.input}"
+        yield Episode(key, Alert("miss", snapshot.now, message, miss.thread, miss.miss_cost), 2 * CLUSTER_WINDOW)
     if 0 < settings.miss_cluster <= len(fresh) and len(costly) < len(fresh):
-        extra = sum(miss.extra for _, miss in fresh)
+        extra = sum(miss.miss_cost for miss in fresh)
         message = f"{plural(len(fresh), 'cache miss')} in {span(CLUSTER_WINDOW)}, +{money(extra)}"
         yield Episode("cluster", Alert("miss_cluster", snapshot.now, message, cost=extra), CLUSTER_WINDOW)
 
 
-def miss_messages(entry: Entry, name: str) -> tuple[str, str, str]:
+def miss_messages(miss: Request, name: str) -> tuple[str, str, str]:
     """In full, and then shorter. The price comes first, so that the narrowest screen keeps it."""
-    assert entry.miss
-    what = "summary missed the cache" if entry.request.kind == "summary" else "missed the cache"
-    cause = "cause unknown" if entry.miss.cause == "unknown" else describe_cause(entry.miss.cause)[0]
-    price = f"+{money(entry.miss.extra)}" if entry.miss.extra else "unpriced"
+    what = "summary missed the cache" if miss.kind == "summary" else "missed the cache"
+    cause = "cause unknown" if miss.miss_cause == "unknown" else describe_cause(miss.miss_cause)[0]
+    price = f"+{money(miss.miss_cost)}" if miss.miss_cost else "unpriced"
     return f"{price} {name}: {what} ({cause})", f"{price} {name}: {what}", f"{price} miss: {name}"
 
 
@@ -82,9 +93,9 @@ def _overall(snapshot: Snapshot, settings: Alerts) -> Iterator[Episode]:
     for limit in snapshot.limits:
         if 0 < settings.plan_percent <= limit.percent:
             resets = f", resets {clock_time(limit.resets, now)}" if limit.resets else ""
-            message = f"{limit.percent:.0f}% of the {window_name(limit.window)} plan limit used{resets}"
+            message = f"{limit.percent:.0f}% of the {limit_name(limit, snapshot.limits)} plan limit used{resets}"
             hold = limit.resets - now if limit.resets else DAY
-            yield Episode(f"limit {limit.window}", Alert("plan_limit", now, message), hold)
+            yield Episode(f"limit {limit.window} {limit.account}", Alert("plan_limit", now, message), hold)
 
 
 def _of_session(session: Session, settings: Alerts, now: int) -> Iterator[Episode]:

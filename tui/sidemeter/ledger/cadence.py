@@ -3,13 +3,13 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Literal
 
 from sidemeter.events import Tick
 from sidemeter.ledger.cache import LONG_LIFETIME
 from sidemeter.ledger.prices import Prices, Rates, to_nanos
-from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import Cadence
+from sidemeter.request import Request
 from sidemeter.units import HOUR, SECOND
 
 _INTERVALS_MEASURED = 8
@@ -17,24 +17,7 @@ _LONGEST_TIMER = 250 * SECOND  # the server can set 30 to 240 s; a longer gap is
 _SAME_SUMMARY = 5 * SECOND
 
 
-class Call(NamedTuple):
-    """A summary request."""
-
-    at: int
-    started: int
-    whole: bool
-    missed: bool
-    cost: int | None
-
-
-def as_call(summary: Entry) -> Call:
-    request = summary.request
-    whole = bool(summary.lifetime or request.usage.read or request.usage.write)
-    cost = None if summary.basis == "unpriced" else summary.cost
-    return Call(request.at, request.started, whole, bool(summary.miss), cost)
-
-
-def cadence(calls: Sequence[Call], ticks: Sequence[Tick], whole_costs: tuple[int, int] | None) -> Cadence:
+def cadence(calls: Sequence[Request], ticks: Sequence[Tick], whole_costs: tuple[int, int] | None) -> Cadence:
     """From the latest calls and ticks, oldest first. Either is enough. `whole_costs` are of a hit and of a miss."""
     if ticks and ticks[-1].outcome == "off":
         return Cadence(mode="off")
@@ -47,27 +30,44 @@ def cadence(calls: Sequence[Call], ticks: Sequence[Tick], whole_costs: tuple[int
     ]
     skipped = tuple([tick for tick in ticks if tick.outcome == "skipped"])
     interval = _median_gap(sorted([*starts, *unseen, *(tick.at for tick in skipped)]))
-    whole = sent[-1].outcome == "whole" if sent else bool(calls and calls[-1].whole)
-    call_cost, miss_cost = whole_costs if whole and whole_costs else (calls[-1].cost if calls else None, None)
+    mode = _mode(calls, sent)
+    call_cost = miss_cost = None
+    if mode == "whole" and whole_costs:
+        call_cost, miss_cost = whole_costs
+    elif calls and calls[-1].basis != "unpriced":
+        call_cost = calls[-1].cost
     return Cadence(
         calls=len(sent),
         interval=interval,
-        mode="whole" if whole else "notes" if sent or calls else "",
+        mode=mode,
         call_cost=call_cost,
         hourly=hourly(call_cost, interval) if call_cost and interval else None,
         miss_cost=miss_cost,
         sent=(*starts, *unseen),
-        missed=tuple([call.started for call in calls if call.missed]),
+        missed=tuple([call.started for call in calls if call.miss_cause]),
         skipped=skipped,
     )
 
 
-def next_request_costs(work: Entry, prices: Prices) -> tuple[int, int] | None:
+def _mode(calls: Sequence[Request], sent: Sequence[Tick]) -> Literal["", "whole", "notes"]:
+    if sent:
+        is_whole = sent[-1].outcome == "whole"
+    elif calls:
+        is_whole = bool(calls[-1].lifetime or calls[-1].read or calls[-1].write)
+    else:
+        return ""
+    return "whole" if is_whole else "notes"
+
+
+def next_request_costs(work: Request, prices: Prices) -> tuple[int, int] | None:
     """Of sending this request's conversation again, on a hit and on a miss."""
-    context = work.request.context
-    rates = prices.rates(context, work.request.at)
-    written_as = "1h" if work.lifetime == LONG_LIFETIME else "5m" if context.read or context.write else "input"
-    return request_costs(context.prompt, rates, written_as) if rates else None
+    context = work.context
+    rates = prices.rates(context, work.at)
+    if rates is None:
+        return None
+    if work.lifetime == LONG_LIFETIME:
+        return request_costs(context.prompt, rates, "1h")
+    return request_costs(context.prompt, rates, "5m" if context.read or context.write else "input")
 
 
 def request_costs(context: int, rates: Rates, written_as: str) -> tuple[int, int]:

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sidemeter.events import Breakdown, Compaction, Loaded, Part
-from sidemeter.ledger.cache import WORK
 from sidemeter.ledger.prices import Prices, to_nanos
-from sidemeter.ledger.requests import Entry
+from sidemeter.request import WORK, Request
 from sidemeter.units import FOREVER, SECOND, money, tokens
 
 LONGEST_INSTRUCTIONS = 200
@@ -42,13 +41,13 @@ class Context(NamedTuple):
 
 
 def context(
-    entries: Sequence[Entry],
+    requests: Sequence[Request],
     loaded: Sequence[Loaded],
     compactions: Sequence[Compaction],
     breakdown: Breakdown | None,
     prices: Prices,
 ) -> Context:
-    growth = [(e.request.at, e.request.context.prompt) for e in entries if e.request.kind in WORK]
+    growth = [(each.at, each.context.prompt) for each in requests if each.kind in WORK]
     seen = latest_parts(loaded)
     parts = list(seen.values())
     if breakdown:  # it has the truer sizes, and the transcript has the line counts
@@ -59,12 +58,12 @@ def context(
         ]
     complete = breakdown or any(part.category == "system prompt" for part in parts)
     fixed = sum(part.tokens for part in parts) if complete else growth[0][1] if growth else 0
-    compacted = list(_compacted(compactions, entries, loaded))
+    compacted = list(_compacted(compactions, requests, loaded))
     return Context(
         sorted(parts, key=lambda part: -part.tokens),
         breakdown is not None,
         fixed,
-        _reread_cost(fixed, entries, prices),
+        _reread_cost(fixed, requests, prices),
         growth,
         compacted,
         list(_losses(list(seen.values()), compacted)),
@@ -81,20 +80,22 @@ def latest_parts(loaded: Sequence[Loaded]) -> dict[tuple[str, str], Part]:
     return parts
 
 
-def _reread_cost(fixed: int, entries: Sequence[Entry], prices: Prices) -> int:
+def _reread_cost(fixed: int, requests: Sequence[Request], prices: Prices) -> int:
     picos = 0
-    for entry in entries:
-        if entry.lifetime and (rates := prices.rates(entry.request.context, entry.request.at)):
-            picos += min(fixed, entry.request.context.read) * rates.read
+    for request in requests:
+        if request.lifetime and (rates := prices.rates(request.context, request.at)):
+            picos += min(fixed, request.context.read) * rates.read
     return to_nanos(picos)
 
 
-def _compacted(marks: Sequence[Compaction], entries: Sequence[Entry], loaded: Sequence[Loaded]) -> Iterator[Compacted]:
+def _compacted(
+    marks: Sequence[Compaction], requests: Sequence[Request], loaded: Sequence[Loaded]
+) -> Iterator[Compacted]:
     listings = [each.at for each in loaded if any(part.category == "skills" for part in each.parts)]
     edges = [0, *(mark.at for mark in marks), FOREVER]
     for previous, mark, following in zip(edges, marks, edges[2:], strict=False):
-        own = [e.cost for e in entries if e.request.kind == "compaction" and previous < e.request.at <= mark.at]
-        carried_on = any(e.request.kind in WORK and mark.at < e.request.at < following for e in entries)
+        own = [each.cost for each in requests if each.kind == "compaction" and previous < each.at <= mark.at]
+        carried_on = any(each.kind in WORK and mark.at < each.at < following for each in requests)
         had_skills = any(at < mark.at - _WRITTEN_EARLY for at in listings)
         sent_again = any(mark.at <= at + _WRITTEN_EARLY < following for at in listings)
         lost = carried_on and had_skills and not sent_again

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from sidemeter.events import Call, Client, Pause, PluginStatus
 from sidemeter.ledger.activity import Status, own_status
+from sidemeter.ledger.latest import Latest
 from sidemeter.ledger.snapshot import Row, RowKind
 from sidemeter.ledger.tally import Tally, total
 from sidemeter.ledger.threads import Thread
-from sidemeter.ledger.trail import Trail
 
 
 class Facts(NamedTuple):
@@ -19,7 +19,7 @@ class Facts(NamedTuple):
     status: Status
     by_session: Mapping[str, Tally]
     """An agent that ran across /clear has spent in two."""
-    trail: Trail
+    latest: Latest
 
     @property
     def sessions(self) -> set[str]:
@@ -39,11 +39,11 @@ class Facts(NamedTuple):
         return total([self.by_session[name] for name in names if name in self.by_session])
 
 
-class Runs(NamedTuple):
-    """What a schedule has done so far, oldest first."""
+class Run(NamedTuple):
+    """A turn that a schedule started."""
 
-    times: Sequence[int] = ()
-    spent: Sequence[Tally] = ()
+    at: int
+    spent: Tally
 
 
 class Live(NamedTuple):
@@ -58,12 +58,14 @@ class Live(NamedTuple):
     pauses: Sequence[Pause] = ()
     unread: str = ""
     live_names: Mapping[str, str] = {}
-    runs: Mapping[str, Runs] = {}
+    runs: Mapping[str, Sequence[Run]] = {}
+    """By schedule, oldest first."""
+    project_names: Mapping[str, str] = {}
 
 
-def facts(thread: Thread, by_session: Mapping[str, Tally], trail: Trail) -> Facts:
+def facts(thread: Thread, by_session: Mapping[str, Tally], latest: Latest) -> Facts:
     own = total(by_session.values())
-    cadence = trail.cadence._replace(calls=max(own.summaries, trail.cadence.calls))
+    cadence = latest.cadence._replace(calls=max(own.summaries, latest.cadence.calls))
     if not thread.is_agent:  # several agents' summaries are mixed here, so their spacing means nothing
         cadence = cadence._replace(interval=None, hourly=None)
     aliases = [thread.teammate, thread.address, thread.name, thread.task]
@@ -76,17 +78,17 @@ def facts(thread: Thread, by_session: Mapping[str, Tally], trail: Trail) -> Fact
         name=thread.title,
         aliases=tuple(filter(None, aliases)),
         stop_id=_stop_id(thread),
-        project=thread.project_name,
+        project=thread.project,
         parent=thread.parent or thread.session,
         started=thread.first_at or thread.latest_news,
-        last_request=trail.last_request,
-        model=trail.model,
+        last_request=latest.last_request,
+        model=latest.model,
         own=own,
-        cache=trail.cache,
+        cache=latest.cache,
         cadence=cadence,
         stop=thread.stop,
     )
-    return Facts(thread, row, own_status(thread, trail.last_request), by_session, trail)
+    return Facts(thread, row, own_status(thread, latest.last_request), by_session, latest)
 
 
 def _kind(thread: Thread) -> RowKind:

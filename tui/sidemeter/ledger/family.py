@@ -16,7 +16,7 @@ from sidemeter.ledger.activity import (
     session_status,
     with_stop,
 )
-from sidemeter.ledger.facts import Facts, Live, Runs
+from sidemeter.ledger.facts import Facts, Live
 from sidemeter.ledger.schedules import schedule_status
 
 
@@ -94,7 +94,7 @@ class Family:
             return self._process_status(facts)
         host = self.statuses.get(thread.session, self.statuses[self.main])
         if thread.role == "schedule":
-            runs = self._live.runs.get(thread.key, Runs())
+            runs = self._live.runs.get(thread.key, ())
             return schedule_status(facts, runs, host, self.plugins.get(thread.session), self._now)
         own = facts.status
         if thread.role == "teammate":

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sidemeter.ledger import waiting
 from sidemeter.ledger.activity import Status
-from sidemeter.ledger.facts import Facts, Live, Runs
+from sidemeter.ledger.facts import Facts, Live
 from sidemeter.ledger.family import Family
 from sidemeter.ledger.recent import NOTHING, Recent, combined, rate
 from sidemeter.ledger.schedules import timetable
@@ -31,7 +31,7 @@ def session(
     main_row, *other_rows = map(rows.row, everyone)
     lately = combined(recents.get(key, NOTHING) for key in family.threads)
     last_reported = max(each.thread.last_reported for each in everyone)
-    unreported = [at for each in everyone for at in each.trail.unreported if at > last_reported > 0]
+    unreported = [at for each in everyone for at in each.latest.unreported if at > last_reported > 0]
     counted = total(each.spent_in(family.main) for each in (*everyone, *moved_on))
     in_panes = [each.row.own for each in everyone if each.thread.session != family.main]
     return Session(
@@ -41,7 +41,7 @@ def session(
         counted=counted,
         recent=lately.tally,
         rate=rate(lately.tally.cost, min(each.row.started or now for each in everyone), now),
-        pulse=lately.pulse,
+        by_minute=lately.by_minute,
         clients=family.clients,
         plugins=family.plugins,
         telemetry_lag=max(unreported) - min(unreported) if unreported else 0,
@@ -80,6 +80,7 @@ class _Rows:
         row = replace(
             facts.row,
             live_name=self._live.live_names.get(key, "") if status.alive else "",
+            project=self._live.project_names.get(thread.project, thread.project),
             parent=self._family.parents.get(key, ""),
             state=self._state(key, status),
             alive=status.alive,
@@ -93,7 +94,7 @@ class _Rows:
             reported_cost=plugin.costs.get(key, 0) if plugin else 0,
             recent=lately.tally,
             rate=rate(lately.tally.cost, facts.row.started, self._now),
-            pulse=lately.pulse,
+            by_minute=lately.by_minute,
             label=plugin.labels.get(key, "") if plugin and status.alive else "",
         )
         if key == self._family.main:
@@ -112,9 +113,9 @@ class _Rows:
     def _as_session(self, row: Row, facts: Facts) -> Row:
         row, client, thread = replace(row, kind="session"), self._live.client, facts.thread
         has_title = thread.name or thread.chosen_name or thread.teammate
-        if not (client and client.name) or (has_title and not thread.has_withheld_name):
-            return row
-        return replace(row, name=client.name) if client.name_may_be_kept else replace(row, live_name=client.name)
+        if client and client.name != row.name and (thread.has_withheld_name or not has_title):
+            return replace(row, live_name=client.name)
+        return row
 
     def _as_workflow(self, row: Row) -> Row:
         family = self._family
@@ -128,18 +129,18 @@ class _Rows:
             below=total(agent.own for agent in agents),
             recent=lately.tally,
             rate=rate(lately.tally.cost, started, self._now),
-            pulse=lately.pulse,
+            by_minute=lately.by_minute,
         )
 
     def _as_schedule(self, row: Row, facts: Facts) -> Row:
         host = self._family.threads.get(row.session)
         if facts.thread.schedule is None or host is None:
             return row
-        runs = self._live.runs.get(row.key, Runs())
+        runs = self._live.runs.get(row.key, ())
         in_a_turn = self._family.statuses[row.session].state in ("working", "tool")
         times = timetable(facts.thread.schedule, runs, host.row.cache, is_running=in_a_turn)
         hourly = times.daily_cost // 24 if times.daily_cost and row.alive else None
-        return replace(row, timetable=times, below=total(runs.spent), rate=hourly)
+        return replace(row, timetable=times, below=total(run.spent for run in runs), rate=hourly)
 
     def _host(self, session: str) -> Host:
         threads = self._family.threads

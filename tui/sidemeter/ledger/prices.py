@@ -3,12 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidemeter.config import Price
-from sidemeter.events import Usage
+from sidemeter.request import Basis, Billed, Request
+
+_US_ONLY_TENTHS = 11
 
 
-class Rates(Struct, array_like=True, frozen=True):
+class Rates(Struct, frozen=True):
     """One row of a model's price list, with the conditions under which it holds."""
 
     input: int
@@ -21,8 +24,10 @@ class Rates(Struct, array_like=True, frozen=True):
     fast: bool = False
     above: int = -1
     """It holds for prompts of more tokens than this."""
+    named: bool = False
+    """The user named it."""
 
-    def cost(self, usage: Usage) -> int:
+    def cost(self, usage: Billed) -> int:
         return to_nanos(
             usage.input * self.input
             + usage.output * self.output
@@ -31,6 +36,10 @@ class Rates(Struct, array_like=True, frozen=True):
             + usage.write_1h * self.write_1h
             + usage.searches * self.search
         )
+
+    def in_us_only(self) -> "Rates":
+        per_token = ("input", "output", "read", "write", "write_1h")
+        return replace(self, **{name: getattr(self, name) * _US_ONLY_TENTHS // 10 for name in per_token})
 
 
 def to_nanos(picos: int) -> int:
@@ -46,20 +55,56 @@ def named_rates(price: Price) -> Rates:
     write = price.input * 1.25 if price.cache_write is None else price.cache_write
     write_1h = price.input * 2 if price.cache_write_1h is None else price.cache_write_1h
     a_cent = 10**10
-    per_token = [picos_a_token(rate) for rate in (price.input, price.output, price.cache_read, write, write_1h)]
-    return Rates(per_token[0], per_token[1], per_token[2], per_token[3], per_token[4], search=a_cent)
+    return Rates(
+        input=picos_a_token(price.input),
+        output=picos_a_token(price.output),
+        read=picos_a_token(price.cache_read),
+        write=picos_a_token(write),
+        write_1h=picos_a_token(write_1h),
+        search=a_cent,
+        named=True,
+    )
 
 
 class Prices:
     def __init__(self, by_model: Mapping[str, Sequence[Rates]]) -> None:
         """A model with no rates has been looked up and is unknown."""
         self.by_model = {
-            model: sorted(rates, key=lambda row: (row.since, row.fast, row.above), reverse=True)
+            model: sorted(rates, key=lambda row: (row.named, row.since, row.fast, row.above), reverse=True)
             for model, rates in by_model.items()
         }
 
-    def rates(self, usage: Usage, at: int) -> Rates | None:
+    def rates(self, usage: Billed, at: int, listed: bool = False) -> Rates | None:
+        """The user's own, if there are any and the `listed` ones are not asked for."""
         for rates in self.by_model.get(usage.model, ()):
-            if rates.since <= at and rates.fast <= usage.fast and (rates.above < 0 or usage.prompt > rates.above):
-                return rates
+            if rates.named:
+                if not listed:
+                    return rates
+            elif rates.since <= at and rates.fast <= usage.fast and (rates.above < 0 or usage.prompt > rates.above):
+                return rates.in_us_only() if usage.us_only else rates
         return None
+
+    def price(self, request: Request) -> tuple[int, Basis, int | None]:
+        """Its cost, what that rests on, and what the client counts it as, which is None where that cannot be known.
+
+        A price that the user named comes first, then the cost that the client reported, and then the price list.
+        """
+        context = request.last_pass or request
+        rates, reported = self.rates(context, request.at), request.reported_cost
+        if reported is not None and request.side_passes:  # it takes those in, and they have rows of their own
+            reported = max(0, reported - sum(self._listed_cost(each, request.at) for each in request.side_passes))
+        if rates and rates.named:
+            listed = self.rates(context, request.at, listed=True)
+            if reported is None and listed:
+                reported = listed.cost(request)
+            return rates.cost(request), "estimated", reported
+        if reported is not None:
+            return reported, "reported", reported
+        if rates:
+            cost = rates.cost(request)
+            return cost, "estimated", cost
+        return 0, "unpriced", 0
+
+    def _listed_cost(self, usage: Billed, at: int) -> int:
+        rates = self.rates(usage, at, listed=True)
+        return rates.cost(usage) if rates else 0

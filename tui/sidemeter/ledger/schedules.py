@@ -1,54 +1,28 @@
 """Whether a loop or wake-up is still set, when it runs, and what its runs cost."""
 
-from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
 from itertools import islice, takewhile
 
 from sidemeter.events import PluginStatus, Schedule
 from sidemeter.ledger.activity import SETTLING, Status
-from sidemeter.ledger.facts import Facts, Runs
-from sidemeter.ledger.requests import Entry
+from sidemeter.ledger.facts import Facts, Run
 from sidemeter.ledger.snapshot import Cache, Timetable
-from sidemeter.ledger.tally import SLOT, tallies, total
-from sidemeter.units import DAY, FOREVER, MINUTE, SECOND, local, millis
+from sidemeter.units import DAY, FOREVER, MINUTE, local, millis
 
 _RUNS_AVERAGED = 10
 _LATEST_START = 31 * MINUTE
 """Claude Code delays a job by up to half an hour."""
 _A_MONDAY = datetime(2024, 1, 1)
 _WEEK = 7 * DAY
-_LAUNCH_TAKES = 10 * SECOND
 
 
-def runs_of(fires: Mapping[str, Sequence[int]], entries: Iterable[Entry], agents: Iterable[Facts]) -> dict[str, Runs]:
-    """A run costs what the main thread spent in the turn that it started, with the agents that it launched."""
-    order = sorted((at, key) for key, times in fires.items() for at in times)
-    times = [at for at, _ in order]
-    turns: list[list[Entry]] = [[] for _ in order]
-    for entry in entries:
-        if entry.request.origin == "scheduled" and (number := bisect_right(times, entry.request.at)):
-            turns[number - 1].append(entry)
-    spent = [[tally for _, tally in tallies(turn, SLOT)] for turn in turns]
-    for agent in agents:
-        launched = agent.thread.first_at
-        turn = turns[number - 1] if (number := bisect_right(times, launched)) else []
-        if turn and launched <= turn[-1].request.at + _LAUNCH_TAKES:
-            spent[number - 1].append(agent.row.own)
-    return {
-        key: Runs(
-            sorted(fires[key]), [total(parts) for (_, own), parts in zip(order, spent, strict=True) if own == key]
-        )
-        for key in fires
-    }
-
-
-def schedule_status(facts: Facts, runs: Runs, host: Status, plugin: PluginStatus | None, now: int) -> Status:
+def schedule_status(facts: Facts, runs: Sequence[Run], host: Status, plugin: PluginStatus | None, now: int) -> Status:
     schedule, ending = facts.thread.schedule, facts.thread.doing
     if schedule is None:
         return Status("no_signal", facts.thread.latest_news)
-    last_run = runs.times[-1] if runs.times else 0
+    last_run = runs[-1].at if runs else 0
     if ending and ending.at >= schedule.at:
         return Status("stopped" if ending.state == "stopped" else "finished", ending.at)
     if not host.alive:
@@ -66,31 +40,31 @@ def schedule_status(facts: Facts, runs: Runs, host: Status, plugin: PluginStatus
     return Status("scheduled", schedule.at, True)
 
 
-def timetable(schedule: Schedule, runs: Runs, cache: Cache | None, is_running: bool) -> Timetable:
+def timetable(schedule: Schedule, runs: Sequence[Run], cache: Cache | None, is_running: bool) -> Timetable:
     """`cache` is the main thread's. The run that `is_running` has not yet cost all that it will."""
     due = next_run(schedule, runs)
-    complete = [each.cost for each in (runs.spent[:-1] if is_running else runs.spent) if each.requests]
+    complete = [run.spent.cost for run in (runs[:-1] if is_running else runs) if run.spent.requests]
     run_cost = None
     if latest := complete[-_RUNS_AVERAGED:]:
         run_cost = sum(latest) // len(latest)
     elif cache and due:
         run_cost = cache.cost_at(due)
     period = _period(schedule.cron) if schedule.recurring else _pace(runs, due)
-    return Timetable(period, due, len(runs.times), run_cost)
+    return Timetable(period, due, len(runs), run_cost)
 
 
-def next_run(schedule: Schedule, runs: Runs) -> int | None:
+def next_run(schedule: Schedule, runs: Sequence[Run]) -> int | None:
     """As Claude Code last said; or, once that has run, by the job's own timetable."""
-    last_run = runs.times[-1] if runs.times else 0
+    last_run = runs[-1].at if runs else 0
     if schedule.next_run and schedule.next_run > last_run + SETTLING:
         return schedule.next_run
     following = _fires(schedule.cron, local(max(last_run, schedule.at)), 1) if schedule.recurring else []
     return following[0] if following else None
 
 
-def _pace(runs: Runs, due: int | None) -> int | None:
+def _pace(runs: Sequence[Run], due: int | None) -> int | None:
     """A self-paced loop has no period but the one that it keeps."""
-    latest = runs.times[-_RUNS_AVERAGED:]
+    latest = [run.at for run in runs[-_RUNS_AVERAGED:]]
     return _mean_gap([*latest, due] if due else latest)
 
 

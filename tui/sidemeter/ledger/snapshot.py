@@ -5,9 +5,9 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from sidemeter.events import Client, Kind, Limit, PluginStatus, Stop, Tick
-from sidemeter.ledger.requests import Entry
+from sidemeter.events import Client, Limit, PluginStatus, Stop, Tick
 from sidemeter.ledger.tally import Tally
+from sidemeter.request import Kind, Request
 from sidemeter.units import DAY
 
 State = Literal[
@@ -115,7 +115,7 @@ class Row(Struct, frozen=True, gc=False, kw_only=True):
     """Claude Code's own figure for an agent, where the plugin has one."""
     recent: Tally = Tally()
     rate: int | None = None
-    pulse: tuple[int, ...] = ()
+    by_minute: tuple[int, ...] = ()
     """Cost in each of the last ten minutes."""
     cache: Cache | None
     cadence: Cadence
@@ -153,7 +153,7 @@ class Session(NamedTuple):
     """The part of `total` that Claude Code counts as this session's: all but its teammates in panes."""
     recent: Tally
     rate: int | None
-    pulse: tuple[int, ...]
+    by_minute: tuple[int, ...]
     clients: Mapping[str, Client]
     """By session: its own, and those of its teammates in panes."""
     plugins: Mapping[str, PluginStatus]
@@ -220,7 +220,7 @@ class Snapshot(NamedTuple):
     limits: tuple[Limit, ...]
     sessions: tuple[Session, ...]
     period: Period
-    misses: tuple[Entry, ...]
+    misses: tuple[Request, ...]
     """The newest few."""
     alerts: tuple[Alert, ...] = ()
     health: tuple[Health, ...] = ()

@@ -1,39 +1,64 @@
-"""What is known of one thread, folded from its events."""
+"""What is known of one thread, merged from its events."""
 
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from sidemeter.events import UNATTRIBUTED, UNITEMISED, Activity, Commands, Label, Role, Schedule, Stop
+from sidemeter.events import Activity, Commands, Label, Role, Schedule, Stop
+from sidemeter.request import UNATTRIBUTED, UNITEMISED, Request
 
 News = TypeVar("News", Activity, Schedule, Commands, Stop)
 
 _UNNAMED = {UNATTRIBUTED: "unattributed", UNITEMISED: "unitemised"}
+_DEEPEST_NESTING = 50
+_HIDDEN_TYPE = "custom"
+"""What telemetry calls each of the user's own agent types."""
 
 
-class Thread(Struct, omit_defaults=True):
+class Inherited(NamedTuple):
+    """The dimensions that a thread gives to its requests."""
+
+    account: str = ""
+    project: str = ""
+    """For those that name none themselves."""
+    agent_type: str = ""
+    turn: str = ""
+    """The one that launched it. A main thread's requests have their own."""
+
+
+class Thread(Struct):
+    """Each field is a column of `threads`, and `store/schema.sql` says what each means."""
+
     key: str
     session: str = ""
+    parent: str = ""
+    role: Role = ""
     name: str = ""
     chosen_name: str = ""
-    parent: str = ""
-    project: str = ""
-    first_at: int = 0
-    last_at: int = 0
-    """With `first_at`, bounds the thread's requests and summary ticks."""
-    joined_at: int = 0
-    last_reported: int = 0
-    """When telemetry last had a request of it."""
-    doing: Activity | None = None
-    verdict: Activity | None = None
-    stop: Stop | None = None
-    role: Role = ""
+    default_name: str = ""
+    has_withheld_name: bool = False
     team: str = ""
     teammate: str = ""
     conversation: str = ""
     conversation_at: int = 0
     task: str = ""
-    has_withheld_name: bool = False
+    account: str = ""
+    project: str = ""
+    project_at: int = 0
+    agent_type: str = ""
+    reported_type: str = ""
+    turn: str = ""
+    turn_at: int = 0
+    first_at: int = 0
+    last_at: int = 0
+    joined_at: int = 0
+    last_reported: int = 0
+    revision: int = 0
+    inherited: Inherited = Inherited()
+    doing: Activity | None = None
+    verdict: Activity | None = None
+    stop: Stop | None = None
     schedule: Schedule | None = None
     commands: Commands | None = None
 
@@ -58,14 +83,10 @@ class Thread(Struct, omit_defaults=True):
         name = self.chosen_name or self.name
         if self.teammate and name not in ("", self.teammate):
             return f"{self.teammate}: {name}"
-        if known := name or self.teammate or _UNNAMED.get(self.key.removeprefix(self.session)):
+        if known := name or self.teammate or self.default_name or _UNNAMED.get(self.key.removeprefix(self.session)):
             return known
         what = "session" if self.is_main else self.role or "agent"
         return f"{what} {self.key[:8]}"
-
-    @property
-    def project_name(self) -> str:
-        return self.project.replace("\\", "/").rstrip("/").rpartition("/")[2]
 
     @property
     def latest_news(self) -> int:
@@ -79,7 +100,15 @@ class Thread(Struct, omit_defaults=True):
         self.name = label.name or self.name
         self.chosen_name = label.chosen_name or self.chosen_name
         self.parent = label.parent or self.parent
-        self.project = label.project or self.project
+        self.default_name = self.default_name or label.default_name
+        self.account = self.account or label.account
+        self.agent_type = label.agent_type or self.agent_type
+        if label.reported_type and self.reported_type in ("", _HIDDEN_TYPE):
+            self.reported_type = label.reported_type
+        if label.project and label.at >= self.project_at:
+            self.project, self.project_at = label.project, label.at
+        if label.turn and (not self.turn or label.turn_at < self.turn_at):
+            self.turn, self.turn_at = label.turn, label.turn_at
         self.role = label.role or self.role
         self.team = label.team or self.team
         self.teammate = label.teammate or self.teammate
@@ -97,6 +126,15 @@ class Thread(Struct, omit_defaults=True):
         else:
             self.doing = later(self.doing, activity)
 
+    def note_requests(self, oldest_first: Sequence[Request]) -> None:
+        self.cover(oldest_first[0].at, oldest_first[-1].at)
+        for request in reversed(oldest_first):
+            if request.session:  # a debug log names none
+                self.join(request.session, request.at)
+                break
+        reported = [request.at for request in oldest_first if request.source == "otlp" or request.observations]
+        self.last_reported = max([self.last_reported, *reported])
+
     def cover(self, first: int, last: int) -> None:
         self.first_at, self.last_at = min(self.first_at or first, first), max(self.last_at, last)
 
@@ -106,6 +144,31 @@ class Thread(Struct, omit_defaults=True):
             self.name = ""
         if self.chosen_name == name:
             self.chosen_name = ""
+
+
+def full_title(thread: Thread, others: Mapping[str, Thread]) -> str:
+    """Its name where it does not stand under its session."""
+    if thread.is_remainder and (session := others.get(thread.session)):
+        return f"{session.title} ({thread.title})"
+    address = others.get(thread.address) if thread.is_main else None
+    return address.title if address and address.name else thread.title
+
+
+def inheritance(thread: Thread, find: Callable[[str], Thread | None]) -> Inherited:
+    """An agent belongs to the turn that launched its outermost ancestor, and to its session's folder and project."""
+    turn, ancestor = thread.turn, thread
+    for _ in range(_DEEPEST_NESTING):
+        parent = find(ancestor.parent) if ancestor.parent else None
+        if parent is None or parent.is_main:
+            break
+        turn, ancestor = parent.turn or turn, parent
+    session = find(thread.session) or thread
+    return Inherited(
+        account=session.account or thread.account,
+        project=thread.project or session.project,
+        agent_type=thread.agent_type or thread.reported_type,
+        turn=turn,
+    )
 
 
 def later(known: News | None, news: News) -> News:

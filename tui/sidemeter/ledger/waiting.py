@@ -6,7 +6,7 @@ Each rests on evidence. Silence is not idleness, nor is stale news, nor time spe
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from sidemeter.events import Call, Client, Command, Commands, Pause
+from sidemeter.events import LAUNCHES, Call, Client, Command, Commands, Pause
 from sidemeter.ledger.activity import OWN_WORK, Status
 from sidemeter.ledger.facts import Facts
 from sidemeter.ledger.snapshot import Snapshot
@@ -17,7 +17,6 @@ SAMPLED_EVERY = 5 * SECOND
 _SAMPLE_GOOD_FOR = 3 * SAMPLED_EVERY
 _DECISION_DUE_IN = SECOND
 _QUESTIONS = ("AskUserQuestion", "ExitPlanMode")
-_LAUNCHES = ("Agent", "Task")
 _PERMISSION = "permission prompt"
 
 
@@ -75,14 +74,14 @@ def prompts(
 
     def undecided(thread: Facts) -> list[Call]:
         host, has_child = hosts[thread.thread.session], thread.thread.key in busy_parents
-        launched = {call.id for call in thread.calls if has_child and call.tool in _LAUNCHES}
+        launched = {call.id for call in thread.calls if has_child and call.tool in LAUNCHES}
         return [call for call in thread.calls if not (call.id in decided or call.id in launched or host.runs(call))]
 
     suspects = [each for each in in_tools if each.thread.key not in asking and undecided(each)]
     if waiting_for == _PERMISSION:
         overdue = [each for each in suspects if now - each.status.since >= _DECISION_DUE_IN]
         # Had the call been allowed, the telemetry that brought its request would have said so.
-        certain = [each for each in overdue if each.trail.last_was_reported and undecided(each) == list(each.calls)]
+        certain = [each for each in overdue if each.latest.last_was_reported and undecided(each) == list(each.calls)]
         if not certain and len(suspects) == 1:
             certain = overdue
         asking |= {each.thread.key: waiting_for for each in certain}

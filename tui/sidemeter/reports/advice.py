@@ -4,42 +4,45 @@ from typing import Any
 
 from sidemeter.events import Loaded
 from sidemeter.layout import Line, wrapped
-from sidemeter.ledger.advice import Advice, Evidence, advise
+from sidemeter.ledger.advice import Advice, Evidence, Group, advise
 from sidemeter.ledger.context import latest_parts
+from sidemeter.reports.table import MONEY, TEXT, Column, Table, as_records
 from sidemeter.store.reader import Reader
-from sidemeter.units import money, usd
+from sidemeter.store.sums import Query
+from sidemeter.units import money
 
 _WIDEST = 110
+_COLUMNS = (
+    Column[Advice]("kind", "KIND", TEXT, lambda each: each.kind),
+    Column[Advice]("saving_usd", "SAVING $", MONEY, lambda each: each.saving),
+    Column[Advice]("title", "ADVICE", TEXT, lambda each: each.title),
+    Column[Advice]("setting", "SETTING", TEXT, lambda each: each.setting),
+    Column[Advice]("side_effect", "SIDE EFFECT", TEXT, lambda each: each.side_effect),
+)
 
 
-def advice(reader: Reader, since: int, until: int, now: int) -> list[Advice]:
+def advice(reader: Reader, query: Query, now: int) -> Table[Advice]:
     with reader.database.transaction():
-        sums = reader.sums(since, until, by_thread=True)
+        sums = [(Group(*key), tally) for key, tally in reader.sums.by(query, *Group._fields)]
         loaded: dict[str, list[Loaded]] = {}
         for each in reader.marks(Loaded):
             loaded.setdefault(each.thread, []).append(each)
         files = {thread: list(latest_parts(marks).values()) for thread, marks in loaded.items()}
-        evidence = Evidence(
-            sums, reader.requests.misses(since, until), files, reader.client_version(), reader.prices(), now
-        )
-    return advise(evidence)
+        evidence = Evidence(sums, reader.misses(query), files, reader.client_version(), reader.prices(), now)
+    return Table(advise(evidence), lambda each: each.kind, fields=_COLUMNS, shown=_COLUMNS[1:])
 
 
-def advice_document(found: list[Advice]) -> dict[str, Any]:
-    return {
-        "advice": [
-            {"kind": kind, "saving_usd": usd(saving), "title": title, "setting": setting, "side_effect": side_effect}
-            for kind, saving, title, setting, side_effect in found
-        ]
-    }
+def advice_document(found: Table[Advice]) -> dict[str, Any]:
+    return {"advice": as_records(found)}
 
 
-def advice_lines(found: list[Advice], period: str, width: int) -> list[Line]:
+def advice_lines(found: Table[Advice], period: str, width: int) -> list[Line]:
+    """Each row is a paragraph, since its cells are sentences."""
     width = min(width, _WIDEST)
-    if not found:
+    if not found.rows:
         return wrapped(f"Nothing worth changing {period}.", width, "good")
     lines = wrapped(f"What each change alone would have saved {period}", width, "title")
-    for each in found:
+    for each in found.rows:
         lines.append([])
         lines += wrapped(f"{money(each.saving, estimated=True)} {each.title}", width, "strong")
         lines += wrapped(each.setting, width, "accent", lead="  ")

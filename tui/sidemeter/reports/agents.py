@@ -1,22 +1,104 @@
 """The live tree, for people and for scripts."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
 
-from sidemeter.layout import Cell, Column, Line, table, wrapped
-from sidemeter.ledger.snapshot import Row, Session, Snapshot
+from sidemeter.layout import Cell
+from sidemeter.ledger.snapshot import Cache, Row, Session, Snapshot, Timetable
 from sidemeter.ledger.tally import Tally
 from sidemeter.reports.cells import cost_text, situation
-from sidemeter.units import SECOND, amount, iso_time, money, usd
+from sidemeter.reports.table import COUNT, FLAG, LENGTH, MONEY, TEXT, TIME, TOKENS, Column, Table
+from sidemeter.request import CLAUDE_CODE
+from sidemeter.units import amount, money
 
-_COLUMNS = [
-    Column("NAME", left=True, least=24),
-    Column("KIND", left=True, drop=3),
-    Column("COST $"),
-    Column("$/H", drop=2),
-    Column("STATE", left=True, least=18),
-    Column("KEY", left=True, drop=1),
-]
+
+class Node(NamedTuple):
+    session: Session
+    row: Row
+    depth: int
+    now: int
+
+    @property
+    def spent(self) -> Tally:
+        """A session's figures take in all that stands under it."""
+        return self.session.total if self.row is self.session.main else self.row.spent
+
+    @property
+    def rate(self) -> int | None:
+        whole = self.session if self.row is self.session.main else self.row
+        return whole.rate if whole.alive else None
+
+
+def _state(node: Node) -> Cell:
+    daily = _pending(lambda times: times.daily_cost)(node)
+    return situation(node.row, node.now) + ("" if daily is None else f", {money(daily, estimated=True)} a day")
+
+
+def _rate(node: Node) -> Cell:
+    return "" if node.rate is None else amount(node.rate, estimated=node.row.kind == "schedule")
+
+
+def _cached(value: Callable[[Cache], int | None]) -> Callable[[Node], int | None]:
+    return lambda node: value(node.row.cache) if node.row.cache else None
+
+
+def _timed(value: Callable[[Timetable], int | None]) -> Callable[[Node], int | None]:
+    return lambda node: value(node.row.timetable) if node.row.timetable else None
+
+
+def _pending(value: Callable[[Timetable], int | None]) -> Callable[[Node], int | None]:
+    return lambda node: _timed(value)(node) if node.row.alive else None
+
+
+_Column = Column[Node]
+_KEY = _Column("key", "KEY", TEXT, lambda node: node.row.key, drop=1)
+_NAME = _Column(
+    "name", "NAME", TEXT, lambda node: node.row.name, lambda node: "  " * node.depth + node.row.shown_name, least=24
+)
+_KIND = _Column("kind", "KIND", TEXT, lambda node: node.row.kind, drop=3)
+_STATE = _Column("state", "STATE", TEXT, lambda node: node.row.state, _state, least=18)
+_COST = _Column("cost_usd", "COST $", MONEY, lambda node: node.spent.cost, lambda node: cost_text(node.spent))
+_RATE = _Column("usd_per_hour", "$/H", MONEY, lambda node: node.rate, _rate, drop=2)
+_FIELDS = (
+    _KEY,
+    _NAME,
+    _Column("client", "CLIENT", TEXT, lambda _: CLAUDE_CODE),
+    _Column("session", "SESSION", TEXT, lambda node: node.session.main.key),
+    _Column("parent", "PARENT", TEXT, lambda node: node.row.parent or None),
+    _KIND,
+    _STATE,
+    _Column("running", "RUNNING", FLAG, lambda node: node.row.alive),
+    _Column("detail", "DETAIL", TEXT, lambda node: node.row.detail),
+    _Column("since", "SINCE", TIME, lambda node: node.row.since or None),
+    _Column("busy", "BUSY", FLAG, lambda node: node.row.busy),
+    _Column("idle_seconds", "IDLE", LENGTH, lambda node: node.row.idle_for),
+    _COST,
+    _Column("own_cost_usd", "OWN $", MONEY, lambda node: node.row.own.cost),
+    _RATE,
+    _Column("requests", "REQUESTS", COUNT, lambda node: node.spent.requests),
+    _Column("estimated_requests", "ESTIMATED", COUNT, lambda node: node.spent.estimated),
+    _Column("unpriced_requests", "UNPRICED", COUNT, lambda node: node.spent.unpriced),
+    _Column("project", "PROJECT", TEXT, lambda node: node.session.main.project),
+    _Column("model", "MODEL", TEXT, lambda node: node.row.model or None),
+    _Column("context_tokens", "CONTEXT", TOKENS, _cached(lambda cache: cache.context)),
+    _Column("cold_at", "COLD AT", TIME, _cached(lambda cache: cache.expires)),
+    _Column("wake_cost_usd", "WAKE $", MONEY, _cached(lambda cache: cache.wake_cost)),
+    _Column("resets_at", "RESETS", TIME, lambda node: node.row.resets),
+    _Column("continues", "CONTINUES", FLAG, lambda node: node.row.continues if node.row.state == "limited" else None),
+    _Column("period_seconds", "EVERY", LENGTH, _timed(lambda times: times.period)),
+    _Column("next_run_at", "NEXT RUN", TIME, _pending(lambda times: times.next_run)),
+    _Column("runs", "RUNS", COUNT, _timed(lambda times: times.runs)),
+    _Column("usd_per_day", "$/DAY", MONEY, _pending(lambda times: times.daily_cost)),
+)
+
+
+def live_tree(snapshot: Snapshot) -> Table[Node]:
+    nodes = []
+    for session in sorted(snapshot.sessions, key=lambda session: (not session.alive, -session.main.started)):
+        rows = sorted((row for row in session.rows if row.kind != "remainder"), key=lambda row: (row.started, row.key))
+        nodes += [Node(session, row, depth, snapshot.now) for row, depth in ((session.main, 0), *nested(rows))]
+    notes = [] if nodes else ["No session has run in the last hour."]
+    return Table(nodes, _KEY.value, _FIELDS, shown=(_NAME, _KIND, _COST, _RATE, _STATE, _KEY), notes=notes)
 
 
 def nested(rows: Iterable[Row]) -> Iterator[tuple[Row, int]]:
@@ -34,88 +116,3 @@ def nested(rows: Iterable[Row]) -> Iterator[tuple[Row, int]]:
                 seen.add(row.key)
                 yield row, depth
                 stack += [(child, depth + 1) for child in reversed(children.get(row.key, []))]
-
-
-def _tree(snapshot: Snapshot) -> Iterator[tuple[Session, Row, int]]:
-    for session in sorted(snapshot.sessions, key=lambda session: (not session.alive, -session.main.started)):
-        yield session, session.main, 0
-        rows = [row for row in session.rows if row.kind != "remainder"]
-        for row, depth in nested(sorted(rows, key=lambda row: (row.started, row.key))):
-            yield session, row, depth
-
-
-def _spending(session: Session, row: Row) -> tuple[Tally, int | None]:
-    """What it has spent, and its rate. A session's figures take in all that stands under it."""
-    if row is session.main:
-        return session.total, session.rate if session.alive else None
-    return row.spent, row.rate if row.alive else None
-
-
-def agents_lines(snapshot: Snapshot, width: int) -> list[Line]:
-    rows: list[list[Cell]] = []
-    for session, row, depth in _tree(snapshot):
-        spent, rate = _spending(session, row)
-        state = situation(row, snapshot.now)
-        if row.alive and row.timetable and row.timetable.daily_cost is not None:
-            state += f", {money(row.timetable.daily_cost, estimated=True)} a day"
-        hourly = "" if rate is None else amount(rate, estimated=row.kind == "schedule")
-        rows.append(["  " * depth + row.shown_name, row.kind, cost_text(spent), hourly, state, row.key])
-    return table(_COLUMNS, rows, width) if rows else wrapped("No session has run in the last hour.", width)
-
-
-def agents_document(snapshot: Snapshot) -> dict[str, Any]:
-    return {"agents": [_record(session, row) for session, row, _ in _tree(snapshot)]}
-
-
-def _record(session: Session, row: Row) -> dict[str, Any]:
-    spent, rate = _spending(session, row)
-    record: dict[str, Any] = {
-        "key": row.key,
-        "name": row.name,
-        "client": "claude-code",
-        "session": session.main.key,
-        "parent": row.parent or None,
-        "kind": row.kind,
-        "state": row.state,
-        "running": row.alive,
-        "detail": row.detail,
-        "since": _time(row.since),
-        "busy": row.busy,
-        "idle_seconds": _seconds(row.idle_for),
-        "cost_usd": usd(spent.cost),
-        "own_cost_usd": usd(row.own.cost),
-        "usd_per_hour": _dollars(rate),
-        "requests": spent.requests,
-        "estimated_requests": spent.estimated,
-        "unpriced_requests": spent.unpriced,
-        "project": session.main.project,
-        "model": row.model or None,
-    }
-    if cache := row.cache:
-        record |= {
-            "context_tokens": cache.context,
-            "cold_at": _time(cache.expires),
-            "wake_cost_usd": _dollars(cache.wake_cost),
-        }
-    if row.state == "limited":
-        record |= {"resets_at": _time(row.resets), "continues": row.continues}
-    if times := row.timetable:
-        record |= {
-            "period_seconds": _seconds(times.period),
-            "next_run_at": _time(times.next_run) if row.alive else None,
-            "runs": times.runs,
-            "usd_per_day": _dollars(times.daily_cost) if row.alive else None,
-        }
-    return record
-
-
-def _time(at: int | None) -> str | None:
-    return iso_time(at) if at else None
-
-
-def _seconds(length: int | None) -> int | None:
-    return None if length is None else length // SECOND
-
-
-def _dollars(cost: int | None) -> float | None:
-    return None if cost is None else usd(cost)

@@ -1,8 +1,10 @@
 """Figures that appear in several tables, worded once."""
 
+from collections.abc import Iterable
+
 from sidemeter.events import Limit
 from sidemeter.layout import Line, styled
-from sidemeter.ledger.alerts import window_name
+from sidemeter.ledger.alerts import limit_name, window_name
 from sidemeter.ledger.snapshot import Row, Timetable
 from sidemeter.ledger.tally import Tally
 from sidemeter.units import amount, clock_time, countdown, money, percent, plural, span
@@ -26,9 +28,9 @@ def hit_rate(tally: Tally) -> Line:
     return styled(f"▲{percent(rate)}", "bad" if rate < _POOR_HIT_RATE else "warn")
 
 
-def limit_text(limit: Limit, now: int) -> str:
+def limit_text(limit: Limit, among: Iterable[Limit], now: int) -> str:
     resets = f" resets {clock_time(limit.resets, now)}" if limit.resets else ""
-    return f"{window_name(limit.window)} {limit.percent:.0f}%{resets}"
+    return f"{limit_name(limit, among)} {limit.percent:.0f}%{resets}"
 
 
 def short_model(model: str) -> str:

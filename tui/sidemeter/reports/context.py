@@ -9,7 +9,9 @@ from sidemeter.events import Breakdown, Compaction, Loaded, Part
 from sidemeter.layout import Cell, Column, Line, bar, columns_chart, styled, table, wrapped
 from sidemeter.ledger.context import Context, context
 from sidemeter.ledger.threads import Thread
+from sidemeter.reports.dimensions import resolve
 from sidemeter.store.reader import Reader
+from sidemeter.store.sums import Query
 from sidemeter.units import iso_time, money, plural, tokens, usd
 
 _CHART_HEIGHT = 3
@@ -24,35 +26,29 @@ class ThreadContext(NamedTuple):
 def find_session(reader: Reader, wanted: str | None) -> str:
     """The session with this id or name, or the start of either; by default the latest."""
     with reader.database.transaction():
-        sessions = [thread for thread in reader.threads_active(1).values() if thread.is_main]
-    if not wanted:
-        if not sessions:
-            raise SidemeterError("no session has made a request yet; `sidemeter doctor` says where it looked")
-        return max(sessions, key=lambda thread: thread.last_at).key
-    text = wanted.casefold()
-    matches = [thread for thread in sessions if text in (thread.key, thread.title.casefold())]
-    matches = matches or [t for t in sessions if t.key.startswith(text) or t.title.casefold().startswith(text)]
-    if len(matches) != 1:
-        options = ", ".join(f"{thread.title} ({thread.key[:8]})" for thread in matches[:6])
-        problem = f"matches more than one session: {options}" if matches else "matches no session"
-        raise SidemeterError(f"{wanted!r} {problem}; `sidemeter report --by session` lists them")
-    return matches[0].key
+        if wanted:
+            return resolve(reader, Query(), "session", wanted)
+        if latest := reader.latest_session():
+            return latest
+    raise SidemeterError("no session has made a request yet; `sidemeter doctor` says where it looked")
 
 
 def contexts(reader: Reader, session: str, first: str = "") -> list[ThreadContext]:
     """The thread `first`, then the main thread, then the agents."""
     with reader.database.transaction():
         prices = reader.prices()
-        threads = [thread for thread in reader.threads_in([session]).values() if thread.is_main or thread.is_agent]
+        threads = [
+            thread for thread in reader.threads.in_sessions([session]).values() if thread.is_main or thread.is_agent
+        ]
         threads.sort(key=lambda thread: (thread.key != first, not thread.is_main, thread.first_at))
         found = [
             ThreadContext(
                 thread,
                 context(
-                    reader.requests.of(thread.key),
+                    list(reader.requests.of(thread.key)),
                     reader.marks(Loaded, thread.key),
                     reader.marks(Compaction, thread.key),
-                    reader.note(Breakdown, "breakdown", thread.key),
+                    reader.property(Breakdown, "breakdown", thread.key),
                     prices,
                 ),
             )

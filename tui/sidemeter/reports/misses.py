@@ -2,95 +2,104 @@
 
 from typing import Any, NamedTuple
 
-from sidemeter.layout import Cell, Column, Line, styled, table, wrapped
+from msgspec.structs import replace
+
+from sidemeter.layout import Line, styled, wrapped
 from sidemeter.ledger.cache import describe_cause
-from sidemeter.ledger.requests import Miss
+from sidemeter.reports.table import COUNT, LENGTH, MONEY, TEXT, TIME, TOKENS, Column, Table, as_lines, as_records
+from sidemeter.request import Request
 from sidemeter.store.reader import Reader
-from sidemeter.units import amount, clock_time, iso_time, money, plural, span, tokens, usd
+from sidemeter.store.sums import Query
+from sidemeter.units import amount, money, plural
 
 _MOST_LISTED = 500
 
 
-class NamedMiss(NamedTuple):
-    at: int
-    thread: str
+class Miss(NamedTuple):
+    request: Request
     name: str
-    kind: str
-    miss: Miss
 
 
-def misses(reader: Reader, since: int, until: int) -> list[NamedMiss]:
+class Cause(NamedTuple):
+    cause: str
+    misses: int
+    extra: int
+
+
+_TIME = Column[Miss]("at", "TIME", TIME, lambda miss: miss.request.at)
+_THREAD = Column[Miss]("key", "ID", TEXT, lambda miss: miss.request.thread)
+_NAME = Column[Miss]("name", "AGENT", TEXT, lambda miss: miss.name, least=12)
+_SOURCE = Column[Miss](
+    "source",
+    "REQUEST",
+    TEXT,
+    lambda miss: miss.request.kind,
+    lambda miss: "summary" if miss.request.kind == "summary" else "work",
+    drop=4,
+)
+_CAUSE = Column[Miss](
+    "cause",
+    "CAUSE",
+    TEXT,
+    lambda miss: miss.request.miss_cause,
+    lambda miss: describe_cause(miss.request.miss_cause)[0],
+    drop=1,
+)
+_LOST = Column[Miss]("lost_tokens", "LOST", TOKENS, lambda miss: miss.request.miss_tokens, drop=2)
+_EXTRA = Column[Miss](
+    "miss_cost_usd",
+    "EXTRA $",
+    MONEY,
+    lambda miss: miss.request.miss_cost,
+    lambda miss: styled(f"+{amount(miss.request.miss_cost)}", "bad"),
+)
+_GAP = Column[Miss]("unused_seconds", "AFTER", LENGTH, lambda miss: miss.request.miss_gap, drop=3)
+
+_OF_CAUSES = (
+    Column[Cause]("cause", "CAUSE", TEXT, lambda row: row.cause, lambda row: describe_cause(row.cause)[0], least=12),
+    Column[Cause]("cache_misses", "MISSES", COUNT, lambda row: row.misses),
+    Column[Cause]("miss_cost_usd", "EXTRA $", MONEY, lambda row: row.extra),
+)
+_REMEDY = Column[Cause]("remedy", "REMEDY", TEXT, lambda row: describe_cause(row.cause)[1])
+
+
+def misses(reader: Reader, query: Query) -> Table[Miss]:
     """Newest first."""
     with reader.database.transaction():
-        entries = reader.requests.misses(since, until)
-        threads = reader.threads({entry.request.thread for entry in entries})
-    return [
-        NamedMiss(request.at, request.thread, threads[request.thread].title, request.kind, miss)
-        for request, miss in ((entry.request, entry.miss) for entry in reversed(entries))
-        if miss
-    ]
+        requests = reader.misses(query)
+        titles = reader.threads.titles({request.thread for request in requests})
+    return Table(
+        [Miss(request, titles[request.thread]) for request in reversed(requests)],
+        key=lambda miss: miss.request.key,
+        fields=(_TIME, _THREAD, _NAME, _SOURCE, _CAUSE, _LOST, _EXTRA),
+        shown=(_TIME, _NAME, _EXTRA, _CAUSE, _LOST, _GAP, _SOURCE),
+    )
 
 
-def _by_cause(found: list[NamedMiss]) -> list[tuple[str, int, int]]:
+def by_cause(found: Table[Miss]) -> Table[Cause]:
     extras: dict[str, list[int]] = {}
-    for each in found:
-        extras.setdefault(each.miss.cause, []).append(each.miss.extra)
-    return sorted(((cause, len(costs), sum(costs)) for cause, costs in extras.items()), key=lambda row: -row[2])
+    for request, _ in found.rows:
+        extras.setdefault(request.miss_cause, []).append(request.miss_cost)
+    rows = sorted((Cause(cause, len(costs), sum(costs)) for cause, costs in extras.items()), key=lambda row: -row.extra)
+    return Table(rows, lambda row: row.cause, fields=(*_OF_CAUSES, _REMEDY), shown=_OF_CAUSES)
 
 
-def misses_document(found: list[NamedMiss]) -> dict[str, Any]:
-    return {
-        "causes": [
-            {"cause": cause, "cache_misses": count, "miss_cost_usd": usd(extra), "remedy": describe_cause(cause)[1]}
-            for cause, count, extra in _by_cause(found)
-        ],
-        "misses": [
-            {
-                "at": iso_time(each.at),
-                "key": each.thread,
-                "name": each.name,
-                "source": each.kind,
-                "cause": each.miss.cause,
-                "lost_tokens": each.miss.lost,
-                "miss_cost_usd": usd(each.miss.extra),
-            }
-            for each in found
-        ],
-    }
+def misses_document(found: Table[Miss]) -> dict[str, Any]:
+    return {"causes": as_records(by_cause(found)), "misses": as_records(found)}
 
 
-def misses_lines(found: list[NamedMiss], period: str, now: int, width: int) -> list[Line]:
-    if not found:
+def misses_lines(found: Table[Miss], period: str, width: int, now: int) -> list[Line]:
+    if not found.rows:
         return wrapped(f"No cache misses {period}.", width, "good")
-    extra = sum(each.miss.extra for each in found)
-    lines = wrapped(f"{plural(len(found), 'cache miss')} {period}, {money(extra)} extra", width, "title")
-    causes = _by_cause(found)
-    columns = [Column("CAUSE", left=True, least=12), Column("MISSES"), Column("EXTRA $")]
-    rows = [[describe_cause(cause)[0], f"{count:,}", amount(cost)] for cause, count, cost in causes]
-    heading, *totals = table(columns, rows, width)
-    lines.append(heading)
-    for line, (cause, _, _) in zip(totals, causes, strict=True):
-        lines += [line, *wrapped(describe_cause(cause)[1], width, "dim", lead="  ")]
-    columns = [
-        Column("TIME", left=True),
-        Column("AGENT", left=True, least=12),
-        Column("EXTRA $"),
-        Column("CAUSE", left=True, drop=1),
-        Column("LOST", drop=2),
-        Column("AFTER", drop=3),
-        Column("REQUEST", left=True, drop=4),
+    causes = by_cause(found)
+    extra = sum(row.extra for row in causes.rows)
+    heading, *totals = as_lines(causes, width, now)
+    lines = [
+        *wrapped(f"{plural(len(found.rows), 'cache miss')} {period}, {money(extra)} extra", width, "title"),
+        heading,
     ]
-    listed: list[list[Cell]] = [
-        [
-            styled(clock_time(each.at, now), "dim"),
-            each.name,
-            styled(f"+{amount(each.miss.extra)}", "bad"),
-            describe_cause(each.miss.cause)[0],
-            tokens(each.miss.lost),
-            span(each.miss.gap),
-            "summary" if each.kind == "summary" else "work",
-        ]
-        for each in found[:_MOST_LISTED]
-    ]
-    more = [styled(f"and {len(found) - _MOST_LISTED:,} earlier", "dim")] if len(found) > _MOST_LISTED else []
-    return [*lines, [], *table(columns, listed, width), *more]
+    for line, row in zip(totals, causes.rows, strict=True):
+        lines += [line, *wrapped(_REMEDY.value(row), width, "dim", lead="  ")]
+    earlier = len(found.rows) - _MOST_LISTED
+    notes = [f"and {earlier:,} earlier"] if earlier > 0 else []
+    return [*lines, [], *as_lines(replace(found, rows=found.rows[:_MOST_LISTED], notes=notes), width, now)]

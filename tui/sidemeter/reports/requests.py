@@ -1,46 +1,68 @@
-"""One agent's requests, and the record of alerts and stops."""
+"""One agent's requests."""
 
-from collections.abc import Mapping
 from itertools import islice
 
-from sidemeter.events import UNATTRIBUTED, UNITEMISED, Stop
-from sidemeter.layout import Cell, Column, Line, styled, table, wrapped
+from sidemeter.layout import Cell, Line, styled, wrapped
 from sidemeter.ledger.cache import describe_cause
-from sidemeter.ledger.requests import Entry
 from sidemeter.ledger.snapshot import Row, Session
 from sidemeter.ledger.unitemised import fullest
 from sidemeter.reports.cells import cost_text, short_model, situation
+from sidemeter.reports.table import MONEY, SHARE, TEXT, TIME, TOKENS, Column, Table, as_lines
+from sidemeter.request import UNATTRIBUTED, UNITEMISED, Request
 from sidemeter.store.reader import Reader
-from sidemeter.units import DAY, DOLLAR, MINUTE, SECOND, amount, clock_time, local, money, percent, plural, span, tokens
+from sidemeter.units import DOLLAR, amount, local, money, plural, span
 
 _MOST_LISTED = 500
-_WAKES_WITHIN = 10 * SECOND
-_LONGEST_REPLY = 10 * MINUTE
 _EXPLAINED = {
     UNITEMISED: "Claude Code's own total has this much that no source itemised: summaries, titles and compactions "
     "sent while neither telemetry nor a debug log was being read.",
     UNATTRIBUTED: "This client does not say which agent these belong to. Update it, or start it with --debug.",
 }
-_KINDS = {"compaction": "compact", "side": "side"}
-_COLUMNS = [
-    Column("TIME", left=True),
-    Column("KIND", left=True),
-    Column("COST $"),
-    Column("HIT"),
-    Column("MISS $"),
-    Column("CAUSE", left=True, drop=3),
-    Column("READ", drop=1),
-    Column("WRITE", drop=2),
-    Column("INPUT", drop=5),
-    Column("OUTPUT", drop=4),
-    Column("MODEL", left=True, drop=6),
-    Column("SEEN BY", left=True, drop=7),
-]
+_KINDS = {"main": "work", "agent": "work", "compaction": "compact"}
+
+
+def _kind(request: Request) -> Cell:
+    return styled(_KINDS.get(request.kind, request.kind), "summary" if request.kind == "summary" else "text")
+
+
+def _cost(request: Request) -> Cell:
+    if request.basis == "unpriced":
+        return "unpriced"
+    return f"{'~' if request.basis == 'estimated' else ''}{request.cost / DOLLAR:.3f}"
+
+
+def _extra(request: Request) -> Cell:
+    return styled(f"▲+{amount(request.miss_cost)}", "bad") if request.miss_cause else ""
+
+
+def _cause(request: Request) -> Cell:
+    return styled(describe_cause(request.miss_cause)[0], "bad") if request.miss_cause else ""
+
+
+def _sources(request: Request) -> str:
+    return ", ".join(each.source for each in request.observations or (request,))
+
+
+_Column = Column[Request]
+_COLUMNS = (
+    _Column("at", "TIME", TIME, lambda each: each.at, lambda each: styled(f"{local(each.at):%H:%M:%S}", "dim")),
+    _Column("source", "KIND", TEXT, lambda each: each.kind, _kind),
+    _Column("cost_usd", "COST $", MONEY, lambda each: each.cost, _cost),
+    _Column("hit_rate", "HIT", SHARE, lambda each: each.read / each.prompt if each.prompt else None),
+    _Column("miss_cost_usd", "MISS $", MONEY, lambda each: each.miss_cost, _extra),
+    _Column("cause", "CAUSE", TEXT, lambda each: each.miss_cause, _cause, drop=3),
+    _Column("cache_read_tokens", "READ", TOKENS, lambda each: each.read, drop=1),
+    _Column("cache_write_tokens", "WRITE", TOKENS, lambda each: each.write, drop=2),
+    _Column("input_tokens", "INPUT", TOKENS, lambda each: each.input, drop=5),
+    _Column("output_tokens", "OUTPUT", TOKENS, lambda each: each.output, drop=4),
+    _Column("model", "MODEL", TEXT, lambda each: short_model(each.model) + " fast" * each.fast, drop=6),
+    _Column("seen_by", "SEEN BY", TEXT, _sources, drop=7),
+)
 
 
 def requests_lines(reader: Reader, session: Session, row: Row, now: int, width: int) -> list[Line]:
     with reader.database.transaction():
-        entries = list(islice(reader.requests.newest(row.key), _MOST_LISTED))
+        requests = list(islice(reader.requests.newest(row.key), _MOST_LISTED))
         totals = [total for total in reader.session_totals(row.session) if total.session == row.key]
     own, facts = row.own, [_EXPLAINED.get(row.key.removeprefix(row.session), "")]
     if own.misses:
@@ -70,69 +92,6 @@ def requests_lines(reader: Reader, session: Session, row: Row, now: int, width: 
     lines = wrapped(f"{name}: {cost_text(own, sign=True)}, {plural(own.requests, 'request')}", width, "title")
     lines += wrapped(row.key, width, "dim")
     lines += [line for fact in facts if fact for line in wrapped(fact, width)]
-    if entries:
-        lines += table(_COLUMNS, map(_cells, entries), width)
-    more = row.own.requests - len(entries)
-    return [*lines, styled(f"and {more:,} earlier", "dim")] if more > 0 else lines
-
-
-def _cells(entry: Entry) -> list[Cell]:
-    request, usage, miss = entry.request, entry.request.usage, entry.miss
-    cost = "unpriced" if entry.basis == "unpriced" else f"{'~' * (entry.basis == 'estimated')}{entry.cost / DOLLAR:.3f}"
-    return [
-        styled(local(request.at).strftime("%H:%M:%S"), "dim"),
-        styled("summary", "summary") if request.kind == "summary" else _KINDS.get(request.kind, "work"),
-        cost,
-        percent(usage.read / usage.prompt if usage.prompt else None),
-        styled(f"▲+{amount(miss.extra)}", "bad") if miss else "",
-        styled(describe_cause(miss.cause)[0], "bad") if miss else "",
-        tokens(usage.read),
-        tokens(usage.write),
-        tokens(usage.input),
-        tokens(usage.output),
-        short_model(usage.model) + " fast" * usage.fast,
-        styled(", ".join(seen.source for seen in entry.seen), "dim"),
-    ]
-
-
-def log_lines(reader: Reader, now: int, width: int) -> list[Line]:
-    """Alerts and stops of the last week, newest first."""
-    with reader.database.transaction():
-        alerts = reader.newest_alerts(now - 7 * DAY, _MOST_LISTED)
-        stops = [stop for stop in reader.marks(Stop, None, now - 7 * DAY) if stop.step != "stopping"]
-        threads = reader.threads({stop.thread for stop in stops})
-        wake_ups = {stop: _wake_up(reader, stop) for stop in stops if stop.wakes}
-    items = [(alert.at, f"▲ {alert.message}") for alert in alerts]
-    for stop in stops:
-        name = threads[stop.thread].title
-        if stop.step == "stopped":
-            items.append((stop.at, f"■ Stopped {name}: {stop.reason}{_cost_of(stop, wake_ups, now)}"))
-        else:
-            items.append((stop.at, f"✗ Could not stop {name}: {stop.reason}"))
-    lines = wrapped(
-        "Alerts and stops, last 7 days" if items else "No alerts or stops in the last 7 days.", width, "title"
-    )
-    for at, text in sorted(items, reverse=True):
-        lines += wrapped(text, width, lead=f"{clock_time(at, now)} ")
-    return lines
-
-
-def _wake_up(reader: Reader, stop: Stop) -> Entry | None:
-    """The request that a stopped agent's parent made on being told."""
-    for entry in reader.requests.of(stop.wakes, stop.asked_at, stop.at + _LONGEST_REPLY):
-        if entry.carries_on and stop.asked_at <= entry.request.started <= stop.at + _WAKES_WITHIN:
-            return entry
-    return None
-
-
-def _cost_of(stop: Stop, wake_ups: Mapping[Stop, Entry | None], now: int) -> str:
-    if not stop.asked_at:
-        return ""
-    if stop not in wake_ups:
-        return ". The stop cost nothing"
-    if (entry := wake_ups[stop]) is None:
-        return ". Its parent has made no request since" if now - stop.at < _LONGEST_REPLY else ". The stop cost nothing"
-    cost = "an unpriced request" if entry.basis == "unpriced" else money(entry.cost, entry.basis == "estimated")
-    others = list(wake_ups.values()).count(entry) - 1
-    shared = f", shared with {plural(others, 'other stop')}" if others else ""
-    return f". Waking its parent cost {cost}{shared}"
+    earlier = row.own.requests - sum(request.counted for request in requests)
+    notes = [f"and {earlier:,} earlier"] if earlier > 0 else []
+    return lines + as_lines(Table(requests, lambda request: request.key, _COLUMNS, _COLUMNS, notes=notes), width, now)

@@ -1,106 +1,148 @@
-"""Spend grouped one way or another."""
+"""Spend, split one way or another."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping
-from datetime import date, timedelta
-from functools import cache
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
 
-from sidemeter.events import Origin, Tick
-from sidemeter.ledger.tally import KIND_NAMES, Bucket, Tally, grouped, total
-from sidemeter.ledger.threads import Thread
+from sidemeter.events import Tick
+from sidemeter.ledger.tally import ORIGIN_NAMES, Tally, grouped, total
+from sidemeter.reports import spend_columns as columns
+from sidemeter.reports.dimensions import column_of, names
+from sidemeter.reports.spend_columns import SpendRow
+from sidemeter.reports.table import Table, as_records, record
 from sidemeter.store.reader import Reader
-from sidemeter.units import local
+from sidemeter.store.sums import Query, Sums
+from sidemeter.units import local, money, plural
 
-_CALENDAR: dict[str, Callable[[date], str]] = {
-    "day": date.isoformat,
-    "week": lambda day: (day - timedelta(day.weekday())).isoformat(),
-    "month": lambda day: day.isoformat()[:7],
+_CALENDAR: dict[str, Callable[[datetime], str]] = {
+    "hour": lambda moment: f"{moment:%Y-%m-%d %H}:00",
+    "day": lambda moment: f"{moment:%Y-%m-%d}",
+    "week": lambda moment: f"{moment - timedelta(moment.weekday()):%Y-%m-%d}",
+    "month": lambda moment: f"{moment:%Y-%m}",
 }
-ABOUT = {"agent": ("session", "parent", "project"), "session": ("project",)}
-"""What each grouping says of a row besides its figures."""
-_BY_THREAD = ("agent", "session", "project")
+_KEYED_UNKNOWN = ("session", "project", "model")
+"""In these splits, what has no value has the key "unknown". In the others it has an empty key."""
 
 
-class SpendRow(NamedTuple):
-    key: str
-    name: str
-    tally: Tally
-    about: Mapping[str, str] = {}
-    sent: int = 0
-    """Summary ticks that the debug log shows as sent."""
-    skipped: Mapping[str, int] = {}
-    """And as skipped, by reason."""
-
-
-class Spend(NamedTuple):
-    by: str
-    rows: list[SpendRow]
-    total: Tally
-    unitemised: int
-    unattended: dict[Origin, int]
-    skipped_lines: int
-
-
-def spend(reader: Reader, by: str, since: int, until: int) -> Spend:
+def spend(reader: Reader, by: str, query: Query) -> Table[SpendRow]:
     with reader.database.transaction():
-        sums = reader.sums(since, until, by_thread=by in _BY_THREAD)
-        ticks = reader.marks(Tick, None, since, until) if by == "agent" else []
-        keys = {key for bucket, _ in sums for key in (bucket.thread, bucket.session)} | {tick.thread for tick in ticks}
-        threads, skipped_lines = reader.threads(keys) if by in _BY_THREAD else {}, reader.skipped_lines()
-
-    def thread(key: str, session: str = "") -> Thread:
-        return threads.get(key) or Thread(key, session or key)
-
-    def project(bucket: Bucket) -> str:
-        return thread(bucket.session).project or thread(bucket.thread).project or "unknown"
-
-    if by in _CALENDAR:
-        period = cache(lambda slot: _CALENDAR[by](local(slot).date()))
-        rows = [SpendRow(key, key, tally) for key, tally in sorted(grouped(sums, lambda b: period(b.slot)).items())]
-    elif by == "agent":
-        tallies = dict.fromkeys((tick.thread for tick in ticks), Tally()) | grouped(sums, lambda b: b.thread)
-        rows = _agent_rows({key: (thread(key), tally) for key, tally in tallies.items()}, ticks, thread)
-    elif by == "session":
-        sessions = grouped(sums, lambda bucket: bucket.session or "unknown")
-        rows = [SpendRow(key, thread(key).title, t, {"project": thread(key).project}) for key, t in sessions.items()]
-    elif by == "project":
-        projects = grouped(sums, project)
-        rows = [SpendRow(key, Thread("", project=key).project_name or key, t) for key, t in projects.items()]
-    elif by == "source":
-        rows = [SpendRow(kind, KIND_NAMES[kind], tally) for kind, tally in grouped(sums, lambda b: b.kind).items()]
-    else:
-        models = grouped(
-            sums, lambda bucket: bucket.model or ("unitemised" if bucket.kind == "unitemised" else "unknown")
+        rows = _over_time(reader, by, query) if by in _CALENDAR else _split(reader, by, query)
+        whole = total(row.tally for row in rows)
+        whole = whole._replace(unfinished=_unfinished(reader, query) if whole.unfinished else 0)
+        notes = _notes(reader, query, whole)
+    if not rows:
+        notes.insert(
+            0, "No requests match." if query.filters else "No requests found. `sidemeter doctor` says where it looked."
         )
-        rows = [SpendRow(model, model, tally) for model, tally in models.items()]
-
-    rows = [row for row in rows if any(row.tally) or row.sent or row.skipped]
-    if by not in _CALENDAR:
-        rows.sort(key=lambda row: (-row.tally.cost, row.key))
-    unattended = grouped((row for row in sums if row[0].origin), lambda bucket: bucket.origin)
-    return Spend(
-        by,
-        rows,
-        total(row.tally for row in rows),
-        sum(tally.cost for bucket, tally in sums if bucket.kind == "unitemised"),
-        {origin: tally.cost for origin, tally in unattended.items() if tally.cost},
-        skipped_lines,
-    )
+    fields, shown = columns.of_split(by, whole)
+    return Table(rows, lambda row: row.key, fields, shown, SpendRow("", "Total", whole), notes)
 
 
-def _agent_rows(
-    agents: Mapping[str, tuple[Thread, Tally]], ticks: list[Tick], thread: Callable[[str], Thread]
-) -> list[SpendRow]:
-    sent = Counter(tick.thread for tick in ticks if tick.outcome in ("whole", "notes"))
-    skipped: dict[str, Counter[str]] = {}
-    for tick in ticks:
-        if tick.outcome == "skipped":
-            skipped.setdefault(tick.thread, Counter())[tick.reason] += 1
-    rows = []
-    for key, (agent, tally) in agents.items():
-        session = thread(agent.session)
-        name = agent.title if agent.is_agent or agent.is_main else f"{session.title} ({agent.title})"
-        about = dict(zip(ABOUT["agent"], (agent.session, agent.parent, session.project or agent.project), strict=True))
-        rows.append(SpendRow(key, name, tally, about, sent[key], skipped.get(key, {})))
-    return rows
+def spend_document(table: Table[SpendRow]) -> dict[str, Any]:
+    return {"total": table.total and record(columns.OF_TOTAL, table.total), "rows": as_records(table)}
+
+
+def _over_time(reader: Reader, by: str, query: Query) -> list[SpendRow]:
+    periods = grouped(reader.sums.by(query, "slot"), lambda key: _CALENDAR[by](local(key[0])))
+    return [SpendRow(key, key, tally) for key, tally in sorted(periods.items()) if any(tally)]
+
+
+def _split(reader: Reader, by: str, query: Query) -> list[SpendRow]:
+    if by == "model":
+        tallies = grouped(
+            reader.sums.by(query, "model", "kind"), lambda key: key[1] if key[1] == "unitemised" else key[0]
+        )
+        homes = {}
+    elif by in ("agent", "session", "turn"):
+        sums = reader.sums.by(query, column_of(by), "session" if by == "turn" else "project")
+        tallies, homes = grouped(sums, lambda key: key[0]), _dearest(sums)
+    else:
+        tallies, homes = {key: tally for (key,), tally in reader.sums.by(query, column_of(by))}, {}
+    ticks = _ticks(reader, query, tallies) if by == "agent" else {}
+    tallies = dict.fromkeys(ticks, Tally()) | {key: tally for key, tally in tallies.items() if any(tally)}
+    named = names(reader, by, tallies.keys())
+    rows = [SpendRow(key, named[key], tally) for key, tally in tallies.items()]
+    if by == "turn":
+        _describe_turns(reader, rows, homes)
+    elif by in ("agent", "session"):
+        _describe_threads(reader, rows, homes, ticks)
+    if by == "session":
+        _time_sessions(reader, rows)
+    for row in rows:
+        if not row.key and by in _KEYED_UNKNOWN:
+            row.key = "unknown"
+    return sorted(rows, key=lambda row: (-row.tally.cost, row.key))
+
+
+def _dearest(sums: Sums) -> dict[str, str]:
+    """For each first value of the keys, the second value with which it spent most."""
+    return {first: second for (first, second), _ in sorted(sums, key=lambda row: (bool(row[0][1]), row[1].cost))}
+
+
+def _ticks(reader: Reader, query: Query, spenders: Mapping[str, Tally]) -> dict[str, list[Tick]]:
+    """An agent can have ticks and no requests. Only a request says whether it is within a filter."""
+    ticks = defaultdict(list)
+    for tick in reader.marks(Tick, None, query.since, query.until):
+        ticks[tick.thread].append(tick)
+    others = {} if query.filters else reader.threads.described(ticks.keys() - spenders.keys())
+    wanted = spenders.keys() | {key for key, thread in others.items() if reader.covers(thread.account)}
+    return {key: ticks[key] for key in ticks.keys() & wanted}
+
+
+def _describe_threads(
+    reader: Reader, rows: Sequence[SpendRow], projects: Mapping[str, str], ticks: Mapping[str, list[Tick]]
+) -> None:
+    threads, project_names = reader.threads.described(row.key for row in rows), reader.project_names()
+    for row in rows:
+        thread, own_ticks = threads[row.key], ticks.get(row.key, ())
+        row.session, row.parent, row.project = thread.session, thread.parent, projects.get(row.key, "")
+        row.project_name = project_names.get(row.project, "")
+        row.sent = sum(tick.outcome in ("whole", "notes") for tick in own_ticks)
+        row.skipped = Counter(tick.reason for tick in own_ticks if tick.outcome == "skipped") if own_ticks else {}
+
+
+def _time_sessions(reader: Reader, rows: Sequence[SpendRow]) -> None:
+    spans = reader.threads.spans(row.key for row in rows)
+    for row in rows:
+        if row.key in spans:
+            row.started, last = spans[row.key]
+            row.length = last - row.started
+
+
+def _describe_turns(reader: Reader, rows: Sequence[SpendRow], sessions: Mapping[str, str]) -> None:
+    turns, titles = reader.turns(row.key for row in rows), reader.threads.titles(sessions.values())
+    for row in rows:
+        if row.key:
+            row.session, row.session_name = sessions[row.key], titles[sessions[row.key]]
+        if turn := turns.get(row.key):
+            row.started, row.started_by = turn.at, "user" if turn.origin == "" else turn.origin
+
+
+def _unfinished(reader: Reader, query: Query) -> int:
+    """Where the client's own total covers such a request, what it lacks is counted as unitemised."""
+    counts = [(key, tally.unfinished) for key, tally in reader.sums.by(query, "session", "slot") if tally.unfinished]
+    covered = reader.covered_until(session for (session, _), _ in counts)
+    return sum(count for (session, slot), count in counts if slot > covered.get(session, -1))
+
+
+def _notes(reader: Reader, query: Query, whole: Tally) -> list[str]:
+    notes = []
+    if whole.estimated:
+        notes.append(f"~ {plural(whole.estimated, 'request')} priced from tokens at list price, or at your own.")
+    if whole.unpriced:
+        notes.append(f"+? leaves out {plural(whole.unpriced, 'request')} with no price; see `sidemeter doctor`.")
+    if whole.unfinished:
+        lacking = plural(whole.unfinished, "request")
+        notes.append(f"The total is too low: the transcripts lack the final output tokens of {lacking}.")
+    if whole.unitemised_cost:
+        notes.append(
+            f"{money(whole.unitemised_cost)} is unitemised: Claude Code counted it, and no source says on what."
+        )
+    if skipped := reader.skipped_lines():
+        notes.append(f"Left out: {plural(skipped, 'unreadable line')} in Claude Code's files.")
+    if whole.unattended_cost:
+        origins = reader.sums.by(query.narrowed(origin=ORIGIN_NAMES), "origin")
+        parts = ", ".join(f"{ORIGIN_NAMES[origin]} {money(tally.cost)}" for (origin,), tally in origins if tally.cost)
+        notes.append(f"With nobody typing: {parts}.")
+    return notes

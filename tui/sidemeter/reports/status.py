@@ -1,8 +1,8 @@
 """One line for tmux or Claude Code's status line."""
 
-from sidemeter.ledger.recent import RECENT, rate
+from sidemeter.ledger.recent import RECENT, rate, recent
+from sidemeter.ledger.tally import STEP
 from sidemeter.reports.cells import cost_text, limit_text
-from sidemeter.store.database import EVERYONE
 from sidemeter.store.reader import Reader
 from sidemeter.units import money, percent
 
@@ -10,8 +10,10 @@ from sidemeter.units import money, percent
 def status_line(reader: Reader, now: int) -> str:
     """It holds no task name, so nothing in it can be taken for a tmux format."""
     with reader.database.transaction():
-        today, lately = reader.today(now), reader.recent(EVERYONE, now).tally
-        started = min((thread.first_at for thread in reader.threads_active(now - RECENT).values()), default=now)
+        steps = reader.sums.by_step((now - RECENT) // STEP * STEP, "thread")
+        today, lately = reader.today(now), recent(((step, tally) for (step, _), tally in steps), now).tally
+        spenders = reader.threads.described(thread for (_, thread), _ in steps)
+        started = min((thread.first_at for thread in spenders.values()), default=now)
         limits = reader.limits(now)
     parts = [f"{cost_text(today, sign=True)} today"]
     if lately.requests:
@@ -20,4 +22,4 @@ def status_line(reader: Reader, now: int) -> str:
         parts.append(f"cache {percent(lately.hit_rate)}")
     if lately.misses:
         parts.append(f"▲{lately.misses} +{money(lately.miss_cost)}")
-    return " · ".join([*parts, *(limit_text(limit, now) for limit in limits)])
+    return " · ".join([*parts, *(limit_text(limit, limits, now) for limit in limits)])

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from sidemeter.events import Activity, Doing, Event, Label
+from sidemeter.ledger.names import unlabelled
+from sidemeter.sources.formats import Parsed, SourceFile
 from sidemeter.sources.outside_json import UNREADABLE, decode_json, read_json
-from sidemeter.sources.tailer import Parsed
-from sidemeter.sources.typed_names import Meta, stand_in, unlabelled
-from sidemeter.sources.values import clean, plausible_times
+from sidemeter.sources.typed_names import Meta, stand_in
+from sidemeter.sources.values import clean
 
 VERDICTS: dict[str, Doing] = {"completed": "finished", "failed": "failed", "killed": "stopped", "stopped": "stopped"}
 JOURNAL = "journal.jsonl"
@@ -54,12 +55,12 @@ def _agent_key(stem: str, agent: str) -> str:
     return agent if meta and meta.team_name else unlabelled(agent)
 
 
-def parse_meta(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
+def parse_meta(file: SourceFile, data: memoryview, memory: bytes) -> Parsed:
     try:
         meta = decode_json(data, Meta)
     except UNREADABLE:
         return Parsed([])  # half written; the rest of the write brings it back
-    owner = owner_of(path.removesuffix(".meta.json"))
+    owner = owner_of(file.path.removesuffix(".meta.json"))
     name, withheld = clean(meta.description or meta.name or meta.agent_type or ""), ""
     if meta.in_workflow_run:
         name = ""  # only its transcript shows whether that repeats the prompt
@@ -70,15 +71,17 @@ def parse_meta(path: str, modified: int, data: memoryview, memory: bytes) -> Par
         owner.session,
         name,
         parent=clean(meta.parent_agent_id or owner.workflow),
-        at=modified,
+        at=file.modified,
         role="teammate" if meta.team_name else "",
         team=clean(meta.team_name or ""),
         teammate=clean(meta.name or "") if meta.team_name else "",
+        account=file.account,
+        agent_type=clean(meta.spawned_agent_type or meta.agent_type or ""),
         withheld=withheld,
     )
     events: list[Event] = [label]
-    if meta.finished and not memory and modified in plausible_times():
-        events.append(Activity(owner.thread, modified, "finished"))
+    if meta.finished and not memory and file.modified in file.plausible:
+        events.append(Activity(owner.thread, file.modified, "finished"))
     # A resumed agent's file can be rewritten with the old flag still in it.
     return Parsed(events, b"finished" if meta.finished else b"")
 
@@ -96,16 +99,16 @@ def ended_in_journal(data: bytes) -> dict[str, Doing]:
     return ended
 
 
-def parse_journal(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
-    ended = ended_in_journal(bytes(data)) if modified in plausible_times() else {}
-    return Parsed([Activity(agent, modified, state, verdict=True) for agent, state in ended.items()])
+def parse_journal(file: SourceFile, data: memoryview, memory: bytes) -> Parsed:
+    ended = ended_in_journal(bytes(data)) if file.modified in file.plausible else {}
+    return Parsed([Activity(agent, file.modified, state, verdict=True) for agent, state in ended.items()])
 
 
-def parse_workflow_outcome(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
+def parse_workflow_outcome(file: SourceFile, data: memoryview, memory: bytes) -> Parsed:
     try:
         outcome = decode_json(data, WorkflowOutcome)
     except UNREADABLE:
         return Parsed([])
-    if outcome.status not in VERDICTS or modified not in plausible_times():
+    if outcome.status not in VERDICTS or file.modified not in file.plausible:
         return Parsed([])
-    return Parsed([Activity(clean(outcome.run_id), modified, VERDICTS[outcome.status], verdict=True)])
+    return Parsed([Activity(clean(outcome.run_id), file.modified, VERDICTS[outcome.status], verdict=True)])

@@ -7,7 +7,7 @@ from msgspec import json
 from sidemeter.events import Part
 from sidemeter.sources.outside_json import UNREADABLE
 from sidemeter.sources.transcript_lines import Attachment, InstructionFile
-from sidemeter.sources.values import clean
+from sidemeter.sources.values import clean_path
 
 _BYTES_A_TOKEN = 4
 _CUT_NOTICE = re.compile(r"^> WARNING: .*Only part of it was loaded", re.MULTILINE)
@@ -36,4 +36,4 @@ def _file(file: InstructionFile) -> Part:
     notice = _CUT_NOTICE.search(file.content)
     true_length = _TRUE_LENGTH.search(notice[0]) if notice else None
     lines = int(true_length[1]) if true_length else len(file.content.splitlines())
-    return Part("file", len(file.content.encode()) // _BYTES_A_TOKEN, clean(file.path, 400), lines, cut=bool(notice))
+    return Part("file", len(file.content.encode()) // _BYTES_A_TOKEN, clean_path(file.path), lines, cut=bool(notice))

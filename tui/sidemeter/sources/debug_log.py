@@ -5,11 +5,13 @@ import re
 from datetime import datetime
 
 from msgspec import Struct, msgpack
+from msgspec.structs import asdict
 
-from sidemeter.events import Activity, Event, Request, Tick, Usage
-from sidemeter.sources.tailer import Parsed
-from sidemeter.sources.typed_names import unlabelled
-from sidemeter.sources.values import MOST_TOKENS, clean, plausible_times
+from sidemeter.events import Activity, Event, Label, Tick
+from sidemeter.ledger.names import unlabelled
+from sidemeter.request import Request, Usage
+from sidemeter.sources.formats import Parsed, SourceFile
+from sidemeter.sources.values import MOST_TOKENS, clean
 from sidemeter.units import MINUTE, SECOND, millis
 
 # A record may span lines and hold any hook's output, so only one that starts a line counts.
@@ -37,12 +39,12 @@ class _Memory(Struct):
     unclaimed: list[tuple[int, Usage]] = []
 
 
-def parse_debug_log(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
+def parse_debug_log(file: SourceFile, data: memoryview, memory: bytes) -> Parsed:
     state = msgpack.decode(memory, type=_Memory) if memory else _Memory()
-    name = os.path.basename(path).removesuffix(".txt")
+    name = os.path.basename(file.path).removesuffix(".txt")
     session = name if _SESSION.fullmatch(name) else ""
     events: list[Event] = []
-    skipped, plausible = 0, plausible_times()
+    skipped, plausible = 0, file.plausible
     for record in _RECORD.finditer(data):
         try:
             at = millis(datetime.fromisoformat(record[1].decode()))
@@ -52,6 +54,8 @@ def parse_debug_log(path: str, modified: int, data: memoryview, memory: bytes) -
             skipped += 1
         elif event := _interpret(record[2].decode(errors="replace"), at, session, state):
             events.append(event)
+    agents = {event.thread for event in events if isinstance(event, Request | Tick)}
+    events += [Label(agent, account=file.account) for agent in agents if file.account]
     return Parsed(events, msgpack.encode(state), skipped)
 
 
@@ -92,4 +96,6 @@ def _summary(agent: str, at: int, session: str, state: _Memory) -> Request | Non
         return None
     _, usage = state.unclaimed.pop(0)
     duration = duration if 0 < duration < 10 * MINUTE else 0
-    return Request("debug", f"summary {agent} {at}", "", session, agent, at, "summary", usage, duration)
+    return Request(
+        "debug", f"summary {agent} {at}", "", session, agent, at, "summary", duration=duration, **asdict(usage)
+    )

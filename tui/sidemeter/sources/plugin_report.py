@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Annotated
 
 from msgspec import Meta, Struct, ValidationError, msgpack
+from msgspec.structs import replace
 
 from sidemeter.events import Activity, Breakdown, Doing, Event, Label, Limit, Part, PluginStatus, SessionTotal
+from sidemeter.ledger.names import unlabelled
 from sidemeter.places import Places
+from sidemeter.sources.formats import Parsed, SourceFile
 from sidemeter.sources.outside_json import UNREADABLE, decode_json
 from sidemeter.sources.schedules import WAKE_UP, is_wake_up, schedule_events, schedule_key
-from sidemeter.sources.tailer import Parsed
-from sidemeter.sources.typed_names import unlabelled
-from sidemeter.sources.values import Millis, SessionDollars, Tokens, clean, plausible_times
-from sidemeter.units import millis, nanos
+from sidemeter.sources.values import Millis, SessionDollars, Tokens, clean, clean_path
+from sidemeter.units import SECOND, millis, nanos
 
 VERSION = 2
 """Of the report, as the plugin in this package writes it."""
@@ -72,6 +73,8 @@ class _Usage(Struct, rename="camel"):
     cost: SessionDollars
     started_at: Millis
     limits: list[_Limit] = []
+    first: tuple[Millis, SessionDollars] | None = None
+    """The plugin's first reading in this session."""
 
 
 class _Size(Struct):
@@ -110,13 +113,15 @@ class _Told(Struct):
     listed_at: int = 0
 
 
-def parse_report(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
-    plausible = plausible_times()
+def parse_report(file: SourceFile, data: memoryview, memory: bytes) -> Parsed:
+    plausible = file.plausible
     try:
         report = decode_json(data, Report)
     except ValidationError as error:  # whole, but Claude Code's answers have changed shape
-        session = clean(Path(path).stem)
-        return Parsed([PluginStatus(session, modified, {}, clean(f"its report is not understood: {error}"))], memory)
+        session = clean(Path(file.path).stem)
+        return Parsed(
+            [PluginStatus(session, file.modified, {}, clean(f"its report is not understood: {error}"))], memory
+        )
     except UNREADABLE:
         return Parsed([], memory)  # half written; the rest of the write brings it back
     if report.at not in plausible:
@@ -124,7 +129,8 @@ def parse_report(path: str, modified: int, data: memoryview, memory: bytes) -> P
     session = clean(report.session)
     told = msgpack.decode(memory, type=_Told) if memory else _Told()
     jobs = _jobs_by_key(report, session)
-    events: list[Event] = [_status(report, session, frozenset(jobs)), *_agent_events(report, session, told)]
+    events: list[Event] = [_status(report, session, frozenset(jobs)), Label(session, session, account=file.account)]
+    events += _agent_events(report, session, told, plausible)
     listed_at = report.schedules.at if report.schedules else 0
     if listed_at != told.listed_at and listed_at in plausible:
         for key, job in jobs.items():
@@ -139,10 +145,10 @@ def parse_report(path: str, modified: int, data: memoryview, memory: bytes) -> P
                 next_run=job.next_fire_at,
             )
     if (usage := report.usage) and usage.at in plausible:
-        events.append(SessionTotal(session, usage.at, nanos(usage.cost), usage.started_at, usage.at, live=True))
+        events.append(_total(session, report.run, usage))
         for limit in usage.limits:
             resets = millis(limit.resets_at) if limit.resets_at and 2020 < limit.resets_at.year < 3000 else None
-            events.append(Limit(clean(limit.kind, 20), usage.at, limit.percent_used, resets))
+            events.append(Limit(clean(limit.kind, 20), usage.at, limit.percent_used, resets, file.account))
     if report.context:
         events.append(Breakdown(session, report.at, _parts(report.context)))
     since = {agent.id: agent.since for agent in report.agents}
@@ -157,7 +163,7 @@ def plugin_statuses(places: Places, running: Iterable[str] = ()) -> list[PluginS
     """
     waited_for = {f"{session}.json" for session in running}
     statuses: list[PluginStatus] = []
-    for path in places.plugin_reports.glob("*.json"):
+    for path in (path for each in places.each() for path in each.plugin_reports.glob("*.json")):
         found = _statuses_in(path)
         for _ in range(_REREADS if path.name in waited_for else 0):
             if found:
@@ -170,9 +176,20 @@ def plugin_statuses(places: Places, running: Iterable[str] = ()) -> list[PluginS
 
 def _statuses_in(path: Path) -> list[PluginStatus]:
     with suppress(OSError):
-        parsed = parse_report(str(path), int(path.stat().st_mtime * 1000), memoryview(path.read_bytes()), b"")
+        parsed = parse_report(
+            SourceFile(str(path), int(path.stat().st_mtime * 1000)), memoryview(path.read_bytes()), b""
+        )
         return [event for event in parsed.events if isinstance(event, PluginStatus)]
     return []
+
+
+def _total(session: str, run: str, usage: _Usage) -> SessionTotal:
+    total = SessionTotal(session, usage.at, nanos(usage.cost), usage.started_at, usage.at, live=True)
+    if usage.first is None:
+        return replace(total, run=str(usage.started_at))
+    first_at, base = usage.first
+    # A request that ends just before a reading can be counted just after it.
+    return replace(total, run=clean(run), base=nanos(base), since=first_at - 2 * SECOND if base else usage.started_at)
 
 
 def _status(report: Report, session: str, schedules: frozenset[str]) -> PluginStatus:
@@ -189,10 +206,10 @@ def _status(report: Report, session: str, schedules: frozenset[str]) -> PluginSt
     )
 
 
-def _agent_events(report: Report, session: str, told: _Told) -> list[Event]:
+def _agent_events(report: Report, session: str, told: _Told, plausible: range) -> list[Event]:
     events: list[Event] = []
     for agent in report.agents:
-        if told.since.get(agent.id) == agent.since or agent.since not in plausible_times():
+        if told.since.get(agent.id) == agent.since or agent.since not in plausible:
             continue
         # An outdated plugin does not say whether the words in an id are a teammate's name or part of a prompt.
         is_safe = agent.is_teammate or unlabelled(agent.id) == agent.id
@@ -226,5 +243,5 @@ def _parts(context: _Context) -> tuple[Part, ...]:
     named = ((_CATEGORIES.get(size.name, size.name.lower()), size.tokens) for size in context.categories)
     return (
         *(Part(clean(category), tokens) for category, tokens in named if category),
-        *(Part("file", size.tokens, clean(size.name, 400)) for size in context.files),
+        *(Part("file", size.tokens, clean_path(size.name)) for size in context.files),
     )

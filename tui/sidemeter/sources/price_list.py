@@ -40,7 +40,8 @@ class GenaiPrices:
 
     def look_up(self, models: Collection[str]) -> dict[str, list[Rates]]:
         library, self._library = self._library or _start_library(), None
-        return library(models) | self._named
+        listed = library({*models, *self._named})
+        return {model: [*self._named.get(model, ()), *rates] for model, rates in listed.items()}
 
 
 def _start_library() -> Library:
@@ -68,7 +69,9 @@ def listed_rates(models: Collection[str]) -> dict[str, list[Rates]]:
     found = {model_name(info.id.removesuffix("-latest")): list(_rates(info)) for info in claude.models}
     for model in set(models) - set(found):
         try:
-            found[model] = list(_rates(snapshot.find_provider_model(model, None, None, None)[1]))
+            found[model] = found.get(model_name(model)) or list(
+                _rates(snapshot.find_provider_model(model, None, None, None)[1])
+            )
         except LookupError:
             found[model] = []
     return found

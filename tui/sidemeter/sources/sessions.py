@@ -8,35 +8,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import psutil
-from msgspec import Struct
 from msgspec.structs import replace
 
-from sidemeter.events import Activity, Client, Clients, Event, Label
+from sidemeter.events import Activity, Client, Clients, Event
+from sidemeter.places import Places
 from sidemeter.sources.commands import is_running, option_value
 from sidemeter.sources.outside_json import read_json
+from sidemeter.sources.session_files import SessionFile
 from sidemeter.sources.teams import Teams
-from sidemeter.sources.typed_names import is_typed_title
-from sidemeter.sources.values import Millis, clean
+from sidemeter.sources.values import clean
 
 _CLOCK_TICKS = 100
 _START_SLACK_S = 2
 _SLOWEST_START_S = 120
-
-
-class _SessionFile(Struct, rename="camel", frozen=True):
-    pid: int
-    session_id: str
-    started_at: Millis = 0
-    cwd: str | None = None
-    proc_start: str | None = None
-    pid_domain: str | None = None
-    name: str | None = None
-    name_source: str | None = None
-    entrypoint: str | None = None
-    waiting_for: str | None = None
-    kind: str | None = None
-    job_id: str | None = None
-    tmux: str | None = None
 
 
 class _Running(NamedTuple):
@@ -45,19 +29,19 @@ class _Running(NamedTuple):
 
 
 class Sessions:
-    def __init__(self, claude: Path) -> None:
-        self.folder = claude / "sessions"
-        self._teams = Teams(claude)
-        self._files: dict[str, _SessionFile] = {}
-        self._running: dict[_SessionFile, _Running] = {}
+    def __init__(self, places: Places) -> None:
+        self._folders = [each.claude / "sessions" for each in places.each()]
+        self._teams = Teams(places)
+        self._files: dict[str, SessionFile] = {}
+        self._running: dict[SessionFile, _Running] = {}
         self._told: tuple[set[str], Clients] | None = None
 
     def changes(self, now: int) -> list[Event]:
         """The running clients and the end of any that has gone; nothing, if nothing changed."""
         # A file caught in the middle of a rewrite is not a session that ended.
-        found = {path: read_json(path, _SessionFile) or self._files.get(path) for path in self._paths()}
+        found = {path: read_json(path, SessionFile) or self._files.get(path) for path in self._paths()}
         self._files = {path: file for path, file in found.items() if file}
-        self._running = {file: alive for file in self._files.values() if (alive := self._check(file))}
+        self._running = {file: alive for path, file in self._files.items() if (alive := self._check(file, path))}
         if self._running:
             self._teams.refresh()
         clients = Clients(tuple(map(self._as_it_is_now, self._running.values())))
@@ -67,10 +51,9 @@ class Sessions:
         running = {client.session for client in clients.running}
         gone = (listed | (self._told[0] if self._told else set())) - running
         self._told = listed, clients
-        projects = {clean(file.session_id): clean(file.cwd or "", 400) for file in self._files.values()}
         return [
             clients,
-            *(Label(session, session, project=projects[session]) for session in running),
+            *(file.label(os.path.realpath(alive.client.folder)) for file, alive in self._running.items()),
             *(Activity(session, now, "ended", verdict=True) for session in gone),
         ]
 
@@ -88,20 +71,23 @@ class Sessions:
         return replace(running.client, suspended=suspended, roster=self._teams.roster_of(running.client))
 
     def _paths(self) -> list[str]:
-        try:
-            return sorted(entry.path for entry in os.scandir(self.folder) if entry.name.endswith(".json"))
-        except (FileNotFoundError, NotADirectoryError):
-            return []
-        except OSError:  # no descriptor to spare for a moment is no sign that every session ended
-            return list(self._files)
+        paths = []
+        for folder in self._folders:
+            try:
+                paths += sorted(entry.path for entry in os.scandir(folder) if entry.name.endswith(".json"))
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError:  # no descriptor to spare for a moment is no sign that every session ended
+                paths += [path for path in self._files if Path(path).parent == folder]
+        return paths
 
-    def _check(self, file: _SessionFile) -> _Running | None:
+    def _check(self, file: SessionFile, path: str) -> _Running | None:
         """This runs each second, so a process that is known is only asked whether it is still there."""
         known = self._running.get(file)
-        return known if known and known.process and is_running(known.process) else _find(file)
+        return known if known and known.process and is_running(known.process) else _find(file, Path(path).parents[1])
 
 
-def _find(file: _SessionFile) -> _Running | None:
+def _find(file: SessionFile, claude: Path) -> _Running | None:
     process, checked, debug_file, headless = None, False, "", False
     if _shares_our_processes(file.pid_domain or ""):
         try:
@@ -121,13 +107,14 @@ def _find(file: _SessionFile) -> _Running | None:
         file.started_at,
         checked=checked,
         name=clean(name),
-        name_may_be_kept=file.name_source in ("derived", "user") and not is_typed_title(name),
+        name_may_be_kept=file.name_may_be_kept,
         waiting_for=clean(file.waiting_for or ""),
         job=clean(file.job_id or session[:8]) if file.kind == "bg" else "",
         tmux=clean(file.tmux or ""),
         debug_file=debug_file,
         pid=file.pid if checked else 0,
         headless=headless,
+        folder=str(claude),
     )
     return _Running(client, process)
 
@@ -154,14 +141,14 @@ def _machine_id() -> str:
         return ""
 
 
-def _is_same_process(process: psutil.Process, file: _SessionFile) -> bool:
+def _is_same_process(process: psutil.Process, file: SessionFile) -> bool:
     """False where the pid has passed to a later process. Ticks since boot survive a clock change."""
     if _start_ticks_match(process, file):
         return True
     return not file.started_at or process.create_time() <= file.started_at / 1000 + _START_SLACK_S
 
 
-def _start_ticks_match(process: psutil.Process, file: _SessionFile) -> bool | None:
+def _start_ticks_match(process: psutil.Process, file: SessionFile) -> bool | None:
     """None where the file has no ticks."""
     if not (file.proc_start and file.proc_start.isdecimal() and psutil.LINUX):
         return None
@@ -169,7 +156,7 @@ def _start_ticks_match(process: psutil.Process, file: _SessionFile) -> bool | No
     return abs(since_boot - int(file.proc_start) / _CLOCK_TICKS) < _START_SLACK_S
 
 
-def _is_headless(process: psutil.Process, file: _SessionFile) -> bool:
+def _is_headless(process: psutil.Process, file: SessionFile) -> bool:
     """This allows a signal, so any doubt is a no. Windows has no signal that lets a run end cleanly."""
     if file.entrypoint != "sdk-cli" or file.kind == "bg" or not psutil.POSIX:
         return False

@@ -2,13 +2,13 @@
 
 import os
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 from msgspec import Struct
 
 from sidemeter import units
 from sidemeter.events import Client, Roster, Teammate
+from sidemeter.places import Places
 from sidemeter.sources.commands import is_running, option_value
 from sidemeter.sources.outside_json import read_json
 from sidemeter.sources.values import Millis, clean
@@ -44,8 +44,8 @@ class _Team(Struct, rename="camel"):
 
 
 class Teams:
-    def __init__(self, claude: Path) -> None:
-        self._folder = claude / "teams"
+    def __init__(self, places: Places) -> None:
+        self._folders = [each.claude / "teams" for each in places.each()]
         self._teams: dict[str, tuple[int, _Team]] = {}
         """With the time at which each was written."""
         self._processes: dict[str, psutil.Process] = {}
@@ -70,10 +70,11 @@ class Teams:
         return None
 
     def _paths(self) -> list[str]:
-        try:
-            return [os.path.join(entry.path, "config.json") for entry in os.scandir(self._folder)]
-        except OSError:
-            return []
+        paths = []
+        for folder in self._folders:
+            with suppress(OSError):
+                paths += [os.path.join(entry.path, "config.json") for entry in os.scandir(folder)]
+        return paths
 
     def _teammate(self, member: _Member, checked: bool) -> Teammate:
         if member.backend_type == "in-process":

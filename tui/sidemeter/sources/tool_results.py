@@ -1,24 +1,28 @@
 """What a tool's result says of the work that it started or ended: agents, teammates, workflows and schedules."""
 
+from msgspec.structs import replace
+
 from sidemeter.events import Activity, Call, Event, Label
+from sidemeter.ledger.names import unlabelled
 from sidemeter.sources.schedules import WAKE_UP, schedule_events, schedule_key
 from sidemeter.sources.transcript_lines import ToolResult
-from sidemeter.sources.typed_names import unlabelled
 from sidemeter.sources.values import clean
 
 
-def result_events(result: ToolResult, call: Call | None, session: str, at: int) -> list[Event]:
-    tool = call.tool if call else ""
-    if result.status == "completed" and result.agent_id:
-        return [Activity(unlabelled(_text(result.agent_id)), at, "finished", verdict=True)]
+def result_events(result: ToolResult, call: Call | None, launcher: Label, at: int) -> list[Event]:
+    """`launcher` is what the calling thread passes on to whatever it starts."""
+    tool, session = call.tool if call else "", launcher.session
     if result.status == "teammate_spawned" and result.teammate_id:
         teammate, _, team = _text(result.teammate_id).partition("@")
         key = _text(result.agent_id) or _text(result.teammate_id)
-        return [Label(key, session, at=at, role="teammate", team=team, teammate=teammate)]
+        return [replace(launcher, thread=key, at=at, role="teammate", team=team, teammate=teammate)]
     if result.status == "async_launched" and result.run_id:
         run, name = _text(result.run_id), _text(result.workflow_name)
-        label = Label(run, session, name, at=at, role="workflow", task=_text(result.task_id))
+        label = replace(launcher, thread=run, name=name, at=at, role="workflow", task=_text(result.task_id))
         return [label, Activity(run, at, "working")]
+    if result.status in ("async_launched", "completed") and (agent := unlabelled(_text(result.agent_id))):
+        label = replace(launcher, thread=agent, default_name=call.description if call else "")
+        return [label, Activity(agent, at, "finished", verdict=True)] if result.status == "completed" else [label]
     if call and tool == "CronCreate" and result.id:
         job = _text(result.id)
         return schedule_events(

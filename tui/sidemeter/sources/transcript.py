@@ -1,116 +1,99 @@
-"""Claude Code's transcripts: working requests, what each thread is doing, and the session's own total."""
+"""Claude Code's transcripts: requests, turns and tool calls, what each thread is doing, and the session's own total."""
 
 import re
-from collections.abc import Iterator
 from math import floor
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, field, msgpack
 from msgspec.structs import replace
 
-from sidemeter.events import (
-    UNATTRIBUTED,
-    Activity,
-    After,
-    Call,
-    Compaction,
-    Event,
-    Label,
-    Loaded,
-    Origin,
-    Request,
-    Run,
-    SessionTotal,
-    Usage,
-)
+from sidemeter.events import Activity, Call, Compaction, Event, Label, Loaded, Outcome, SessionTotal, ToolCall, Turn
+from sidemeter.ledger.names import is_typed_title, unlabelled
+from sidemeter.request import COPIED, After, Origin
 from sidemeter.sources.agent_files import VERDICTS, owner_of
 from sidemeter.sources.attachments import loaded_parts
+from sidemeter.sources.formats import Parsed, SourceFile
 from sidemeter.sources.outside_json import read_json
+from sidemeter.sources.projects import own_branch, project_of, project_of_agent
 from sidemeter.sources.schedules import WAKE_UP, schedule_events, schedule_key
-from sidemeter.sources.tailer import Parsed
 from sidemeter.sources.tool_results import result_events
-from sidemeter.sources.transcript_lines import (
-    Line,
-    Message,
-    ToolResult,
-    WireUsage,
-    content_of,
-    decode_lines,
-)
+from sidemeter.sources.transcript_lines import Block, Line, Message, Progress, ToolResult, decode_line, decode_lines
+from sidemeter.sources.transcript_replies import Maker, Reply, Setting, as_requests, prompt_size
+from sidemeter.sources.transcript_totals import Totals, starts_as_a_fork
 from sidemeter.sources.transcript_turns import LIMIT_NOTICES, after_lines, classify
-from sidemeter.sources.typed_names import Meta, is_cut_from, is_typed_title, unlabelled
-from sidemeter.sources.values import clean, clean_word, model_name, plausible_times
-from sidemeter.units import FOREVER, HOUR, nanos
-
-# Added to a file's claim on a request. Between equals, the file that was finished first made it.
-_PERHAPS_COPIED = 2**45  # every line after /clear looks like this too
-_COPIED = 2**46
-_IN_A_SUBAGENT = 2**47
+from sidemeter.sources.typed_names import Meta, is_cut_from
+from sidemeter.sources.values import clean, clean_word
+from sidemeter.units import FOREVER, millis, nanos
 
 _NOTIFICATION = re.compile(
     r"<task-notification>\s*<task-id>(a[\w-]{1,99})</task-id>.{0,2000}?<status>(\w+)</status>\s*(?:<summary>(.*?)</summary>)?",
     re.DOTALL,
 )
 _BACKGROUND_COMMANDS_KEPT = 8
+_UNANSWERED_CALLS_KEPT = 100
 _ORDINARY = ToolResult()
-_NO_DIAGNOSIS = ("", "unavailable")
-
-
-_Reply = tuple[int, Line, Message, WireUsage, int, int, Origin, After]
-"""Output tokens, the line and its parts, when it was written and asked for, and what led to it."""
 
 
 class _Memory(Struct):
     """What earlier lines of the file established."""
 
-    claim: int
-    project: str = ""
+    setting: Setting = Setting()
+    totals: Totals = field(default_factory=Totals)
+    doing: Activity | None = None
     last_at: int = 0
+    last_line: str = ""
     asked_at: int = 0
-    message: str = ""
-    origin: Origin = ""
+    was_asked_since_reply: bool = False
+    prompt_id: str = ""
+    # Of the latest reply.
+    message_id: str = ""
+    key: str = ""
+    prompt: int = 0
+    size: int = 0
     after: After = ""
     next_after: After = ""
-    doing: Activity | None = None
+    unanswered: dict[str, ToolCall] = {}
     background: tuple[int, ...] = ()
     team: str = ""
     jobs: set[str] = set()
+    fired: str = ""
+    """The schedule whose prompt comes next."""
+    is_fork: bool | None = None
     is_named: bool = False
     repeats_prompt: bool = False
-    total: SessionTotal | None = None
 
 
 _recall = msgpack.Decoder(_Memory).decode
 
 
-def parse_transcript(path: str, modified: int, data: memoryview, memory: bytes) -> Parsed:
+def parse_transcript(file: SourceFile, data: memoryview, memory: bytes) -> Parsed:
     lines, unreadable = decode_lines(data)
-    reading = _Reading(path, _recall(memory) if memory else _Memory(claim=modified))
-    reading.read(lines, modified)
+    reading = _Reading(file, _recall(memory) if memory else _Memory())
+    reading.read(lines)
     return Parsed(reading.finish(), msgpack.encode(reading.memory), unreadable + reading.skipped)
 
 
 class _Reading:
-    """This is the import's inner loop, so most lines cost no call, and what can wait is done once, in `finish`."""
+    """This is the import's inner loop, so what can wait is done once, in `finish`."""
 
-    def __init__(self, path: str, memory: _Memory) -> None:
-        self.stem = path.removesuffix(".jsonl")
+    def __init__(self, file: SourceFile, memory: _Memory) -> None:
+        self.file, self.memory = file, memory
+        self.stem = file.path.removesuffix(".jsonl")
         self.thread, self.session, self.workflow = owner_of(self.stem)
         self.is_main = self.thread == self.session
-        self.memory = memory
         self.skipped = 0
         self.events: list[Event] = []
-        self.replies: dict[str, _Reply] = {}
+        self.replies: dict[str, Reply] = {}
         self.doing = memory.doing or Activity(self.thread, 0, "working")
         """As it was before `signs`."""
         self.signs: list[tuple[Line, int]] = []
         """The lines from the last reply on, which alone decide what the thread is doing."""
 
-    def read(self, lines: list[Line], modified: int) -> None:
-        memory, replies, signs, plausible = self.memory, self.replies, self.signs, plausible_times()
+    def read(self, lines: list[Line]) -> None:
+        memory, plausible = self.memory, self.file.plausible
         earliest, latest = plausible.start, plausible.stop
         for line in lines:
             if line.timestamp is None:
-                self._untimed(line, modified)
+                self._untimed(line)
                 continue
             at = floor(line.timestamp.timestamp() * 1000.0 + 0.5)
             if not earliest <= at < latest:
@@ -118,36 +101,25 @@ class _Reading:
                 continue
             if at > memory.last_at:
                 memory.last_at = at
-            if not memory.project and line.cwd:
-                self._name_project(line, line.cwd, at)
+            if line.uuid:
+                memory.last_line = line.uuid
+            if not memory.setting.project and line.cwd:
+                self._begin(line, line.cwd, at)
+            if memory.totals.exits:
+                self._after_an_exit(line, at)
             message = line.message
             if type(message) is not Message:
                 self._notice(line, at)
                 continue
             if line.team_name and line.team_name != memory.team and self.is_main:
                 self._join_team(line.team_name, line.agent_name or "", at)
-            if memory.total and at > memory.total.at:
-                # The session was resumed, so that total covers nothing from here on.
-                self.events.append(replace(memory.total, until=at))
-                memory.total, memory.next_after = None, memory.next_after or "resume"
             if line.type == "user":
-                memory.asked_at, result = at, line.tool_use_result
-                if result is None:
-                    self._input(line, message)
-                elif type(result) is ToolResult and result != _ORDINARY:
-                    self._result(result, message, at)
+                self._input(line, message, at)
             elif line.type == "assistant" and message.model != "<synthetic>":
-                key, usage = message.id or line.request_id or line.uuid, message.usage
-                if key and key != memory.message:
-                    memory.message, memory.after, memory.next_after = key, memory.next_after, ""
-                    if self.doing.calls:
-                        self.doing = replace(self.doing, calls=())
-                    signs.clear()
-                # One reply is written as several lines. Only the one with final usage is worth building.
-                if key and usage and (key not in replies or (usage.output_tokens or 0) >= replies[key][0]):
-                    output = usage.output_tokens or 0
-                    replies[key] = output, line, message, usage, at, memory.asked_at, memory.origin, memory.after
-            signs.append((line, at))
+                self._reply(line, message, at)
+            self.signs.append((line, at))
+        if lines and lines[-1].type == "cost-state" and memory.totals.exits:
+            self.events += memory.totals.note_exit_time(self.file.modified)
 
     def finish(self) -> list[Event]:
         memory = self.memory
@@ -155,20 +127,126 @@ class _Reading:
             memory.doing = after_lines(self.doing, self.signs, self.is_main)
             if memory.doing.at:
                 self.events.append(replace(memory.doing, background=memory.background))
+            memory.unanswered = dict(list(memory.unanswered.items())[-_UNANSWERED_CALLS_KEPT:])
+            self.events += memory.unanswered.values()
         if self.workflow and not memory.is_named:
             self._name_workflow_agent()
-        return [*self._requests(), *self.events]
+        maker = Maker(self.session, "" if self.is_main else self.thread, self.file.first_read, self._is_fork())
+        for key, reply in self.replies.items():
+            self.events += as_requests(key, reply, maker)
+        last = next(reversed(self.replies.values()), None)
+        if last and last.line.attribution_agent and not self.is_main:
+            self.events.append(Label(self.thread, reported_type=clean(last.line.attribution_agent)))
+        return self.events
 
-    def _name_project(self, line: Line, folder: str, at: int) -> None:
-        self.memory.project = clean(folder, 400)
+    def _reply(self, line: Line, message: Message, at: int) -> None:
+        memory, usage = self.memory, message.usage
+        message_id = message.id or line.request_id or line.uuid
+        if not message_id:
+            return
+        prompt = prompt_size(usage) if usage else 0
+        # Some gateways give every reply one id. Results can lie between the lines of one reply, whose prompt stays.
+        is_another = memory.was_asked_since_reply and 0 != prompt != memory.prompt != 0
+        if message_id != memory.message_id or is_another or not memory.key:
+            is_id_reused = message_id == memory.message_id or not line.request_id
+            memory.message_id, memory.key = message_id, f"{message_id} at {at}" if is_id_reused else message_id
+            memory.after, memory.next_after, memory.size = memory.next_after, "", 0
+            if self.doing.calls:
+                self.doing = replace(self.doing, calls=())
+            self.signs.clear()
+        memory.prompt, memory.was_asked_since_reply, key = prompt, False, memory.key
+        if type(message.content) is list:
+            for block in message.content:
+                memory.size += len(block.text) + len(block.input) + len(block.thinking)
+                if block.type == "tool_use":
+                    memory.unanswered[block.id] = ToolCall(at, block.id, key, clean_word(block.name))
+        known = self.replies.get(key)
+        if usage and (known is None or (usage.output_tokens or 0) >= (known.usage.output_tokens or 0)):
+            self.replies[key] = Reply(
+                line, message, usage, at, memory.asked_at, memory.after, memory.setting, memory.size
+            )
+
+    def _input(self, line: Line, message: Message, at: int) -> None:
+        memory, content, result = self.memory, message.content, line.tool_use_result
+        memory.asked_at, memory.was_asked_since_reply = at, True
+        if type(content) is list and content and content[0].type == "tool_result":
+            self._answer_calls(line, content)
+            if type(result) is ToolResult and result != _ORDINARY:
+                self._notable_result(result, self._open_call(content[0].tool_use_id), at)
+            return
+        what, origin = classify(line, content)
+        if what == "prompt":
+            memory.key = ""  # whatever its id, the next reply is a new one
+            turn = self._start_turn(line, origin, at) if self.is_main and not line.is_sidechain else memory.setting.turn
+            memory.setting = replace(memory.setting, turn=turn, origin=origin)
+        if self.workflow and not memory.message_id and (meta := read_json(f"{self.stem}.meta.json", Meta)):
+            prompt = content if isinstance(content, str) else ""
+            memory.repeats_prompt |= is_cut_from(prompt, meta.description or "")
+
+    def _start_turn(self, line: Line, origin: Origin, at: int) -> str:
+        """A teammate's message keeps the id of the prompt before it, and older clients write none."""
+        memory = self.memory
+        has_own_id = line.prompt_id and line.prompt_id != memory.prompt_id
+        key = clean((line.prompt_id if has_own_id else line.uuid) or f"{at} {self.session}")
+        self.events.append(Turn(key, at, origin, memory.fired if origin == "scheduled" else ""))
+        memory.prompt_id, memory.fired = line.prompt_id or "", ""
+        return key
+
+    def _answer_calls(self, line: Line, blocks: list[Block]) -> None:
+        for block in blocks:
+            if call := self.memory.unanswered.pop(block.tool_use_id, None):
+                outcome: Outcome = "ok"
+                if block.is_error:
+                    outcome = "denied" if line.tool_denial_kind else "error"
+                self.events.append(ToolCall(call.at, call.id, call.request, call.name, outcome, len(block.content)))
+
+    def _notable_result(self, result: ToolResult, call: Call | None, at: int) -> None:
+        memory = self.memory
+        if result.background_task_id and call:
+            memory.background = (*memory.background, call.command)[-_BACKGROUND_COMMANDS_KEPT:]
+        if call and call.tool == "CronCreate":
+            memory.jobs.add(str(result.id))
+        self.events += result_events(result, call, self._launcher(call, at), at)
+
+    def _launcher(self, call: Call | None, at: int) -> Label:
+        """What this thread passes on to whatever a call of its own started."""
+        parent = "" if self.is_main else self.thread
+        return Label("", self.session, parent=parent, turn=self.memory.setting.turn, turn_at=call.at if call else at)
+
+    def _open_call(self, call_id: str | None) -> Call | None:
+        calls = after_lines(self.doing, self.signs, self.is_main).calls
+        return next((call for call in calls if call.id == call_id), None)
+
+    def _begin(self, line: Line, folder: str, at: int) -> None:
         self.session = self.session or clean(line.session_id or "")
-        self.events.append(Label(self.thread, self.session, parent=self.workflow, project=self.memory.project, at=at))
+        label = Label(self.thread, self.session, parent=self.workflow, at=at, account=self.file.account)
+        if self.is_main:
+            self.memory.setting = replace(self.memory.setting, project=project_of(folder))
+        else:
+            self.memory.setting = Setting(project_of_agent(folder, self.file.path), own_branch(folder))
+            label = replace(label, turn=clean(line.prompt_id or ""), turn_at=at)
+        self.events.append(replace(label, project=self.memory.setting.project))
         if self.workflow:
             self.events.append(Label(self.workflow, self.session, at=at, role="workflow"))
 
+    def _after_an_exit(self, line: Line, at: int) -> None:
+        totals = self.memory.totals
+        if totals.leaf and totals.leaf in (line.parent_uuid, line.logical_parent_uuid):
+            totals.note_resume()
+        if type(line.message) is Message and at > totals.open_since:
+            self.events += totals.close(at)
+            self.memory.next_after = self.memory.next_after or "resume"
+
+    def _is_fork(self) -> bool:
+        if self.memory.is_fork is None and self.is_main:
+            lines = (reply.line for reply in self.replies.values())
+            if any(line.first_session_id not in (None, line.session_id) for line in lines):
+                self.memory.is_fork = starts_as_a_fork(self.file.path, self.session)
+        return bool(self.memory.is_fork)
+
     def _name_workflow_agent(self) -> None:
         """Its own prompt comes last before its first reply, so until then any short description may repeat it."""
-        if self.memory.message and (meta := read_json(f"{self.stem}.meta.json", Meta)):
+        if self.memory.message_id and (meta := read_json(f"{self.stem}.meta.json", Meta)):
             self.memory.is_named, name = True, clean(meta.description or "")
             if self.memory.repeats_prompt:
                 self.events.append(Label(self.thread, withheld=name))
@@ -184,39 +262,6 @@ class _Reading:
             self.events.append(Label(self.thread, role="teammate", team=team, teammate=name))
             address = Label(f"{name}@{team}", at=at, role="teammate", team=team, teammate=name)
             self.events.append(replace(address, conversation=self.thread))
-
-    def _input(self, line: Line, message: Message) -> None:
-        content = content_of(message)
-        what, origin = classify(line, content)
-        if what == "prompt":
-            self.memory.origin = origin
-        if self.workflow and not self.memory.message and (meta := read_json(f"{self.stem}.meta.json", Meta)):
-            prompt = content if isinstance(content, str) else ""
-            self.memory.repeats_prompt |= is_cut_from(prompt, meta.description or "")
-
-    def _result(self, result: ToolResult, message: Message, at: int) -> None:
-        call = self._answered_call(message)
-        if result.background_task_id and call:
-            self.memory.background = (*self.memory.background, call.command)[-_BACKGROUND_COMMANDS_KEPT:]
-        if call and call.tool == "CronCreate":
-            self.memory.jobs.add(str(result.id))
-        self.events += result_events(result, call, self.session, at)
-
-    def _answered_call(self, message: Message) -> Call | None:
-        content = content_of(message)
-        answered = {block.tool_use_id for block in content} if isinstance(content, list) else set()
-        calls = after_lines(self.doing, self.signs, self.is_main).calls
-        return next((call for call in calls if call.id in answered), None)
-
-    def _fire(self, job: str, cron: str, is_wake_up: bool, at: int) -> None:
-        key = schedule_key(self.session, WAKE_UP if is_wake_up else job)
-        self.events.append(Run(key, at))
-        if not is_wake_up and job not in self.memory.jobs:  # it was made before /clear, or by another session
-            self.memory.jobs.add(job)
-            names_its_day = "*" not in cron.split()[2:4]
-            self.events += schedule_events(
-                self.session, at, key=key, job=job, cron=cron, words="", recurring=not names_its_day, next_run=None
-            )
 
     def _notice(self, line: Line, at: int) -> None:
         if line.attachment:
@@ -234,6 +279,8 @@ class _Reading:
             self.signs.append((line, at))
         elif line.subtype == "scheduled_task_fire" and isinstance(line.task_id, str):
             self._fire(line.task_id, str(line.cron or ""), line.task_kind == "loop", at)
+        elif type(line.data) is Progress and line.data.type == "agent_progress":
+            self._agent_progress(line, line.data, at)
         elif line.operation == "enqueue" and isinstance(line.content, str):
             notification = _NOTIFICATION.match(line.content)
             if notification and (state := VERDICTS.get(notification[2])):
@@ -242,7 +289,34 @@ class _Reading:
                     Activity(unlabelled(notification[1]), at, "parked" if parked else state, verdict=True)
                 )
 
-    def _untimed(self, line: Line, modified: int) -> None:
+    def _fire(self, job: str, cron: str, is_wake_up: bool, at: int) -> None:
+        key = self.memory.fired = schedule_key(self.session, WAKE_UP if is_wake_up else job)
+        if not is_wake_up and job not in self.memory.jobs:  # it was made before /clear, or by another session
+            self.memory.jobs.add(job)
+            names_its_day = "*" not in cron.split()[2:4]
+            self.events += schedule_events(
+                self.session, at, key=key, job=job, cron=cron, words="", recurring=not names_its_day, next_run=None
+            )
+
+    def _agent_progress(self, line: Line, progress: Progress, at: int) -> None:
+        """Some older clients repeat an agent's replies here, and its own file may be gone."""
+        inner = decode_line(memoryview(progress.message))
+        if not (inner and type(inner.message) is Message and isinstance(progress.agent_id, str)):
+            return
+        message, agent = inner.message, unlabelled(clean(progress.agent_id))
+        if inner.type == "assistant" and message.usage and message.id and message.model != "<synthetic>":
+            call = self._open_call(line.parent_tool_use_id)
+            name = call.description if call else ""
+            self.events.append(replace(self._launcher(call, at), thread=agent, default_name=name))
+            inner.version, inner.git_branch = line.version, line.git_branch
+            written_at = millis(inner.timestamp) if inner.timestamp else at
+            if written_at not in self.file.plausible:
+                written_at = at
+            reply = Reply(inner, message, message.usage, written_at, 0, "", Setting(self.memory.setting.project), 0)
+            key = message.id if inner.request_id else f"{message.id} at {written_at}"
+            self.events += as_requests(key, reply, Maker(self.session, agent, self.file.first_read + COPIED))
+
+    def _untimed(self, line: Line) -> None:
         memory = self.memory
         if is_typed_title(title := line.custom_title or line.ai_title or ""):
             self.events.append(Label(self.thread, self.session, withheld=clean(title)))
@@ -250,69 +324,20 @@ class _Reading:
             self.events.append(
                 Label(self.thread, self.session, clean(line.ai_title or ""), clean(line.custom_title or ""))
             )
+        elif line.type == "relocated" and line.relocated_cwd and memory.setting.project:
+            memory.setting = replace(memory.setting, project=project_of(line.relocated_cwd))
+            self.events.append(Label(self.thread, project=memory.setting.project, at=memory.last_at))
         elif line.type == "cost-state" and line.total_cost is not None and self.is_main:
-            # The line has no time. Its duration leaves out the gaps between runs, so both of these are lower bounds.
-            at = max(memory.last_at, min(modified, line.start_time + int(line.total_duration)))
-            if at in plausible_times():
-                memory.total = SessionTotal(self.session, at, nanos(line.total_cost), line.start_time, FOREVER)
-                self.events.append(memory.total)
-                self.signs.append((line, at))
+            self._total(line, nanos(line.total_cost))
         elif line.type == "assistant":
             self.skipped += 1
 
-    def _requests(self) -> Iterator[Request]:
-        in_subagent, first_claim = not self.is_main, self.memory.claim
-        for key, (_, line, message, wire, at, asked_at, origin, after) in self.replies.items():
-            named, claim = line.session_id, first_claim
-            thread = session = clean_word(named) if named and named != self.session else self.session
-            if line.first_session_id and line.first_session_id != named:
-                claim += _PERHAPS_COPIED
-            if line.request_session_id and line.request_session_id != named:
-                claim += _COPIED
-            if in_subagent or line.is_sidechain:
-                claim += _IN_A_SUBAGENT
-                thread = self.thread if in_subagent else clean_word(line.agent_id or session + UNATTRIBUTED)
-            reason = message.diagnostics and message.diagnostics.cache_miss_reason
-            request = Request(
-                "transcript",
-                key,
-                line.request_id or "",
-                session,
-                thread,
-                at,
-                "main" if thread == session else "agent",
-                _usage(wire, model_name(message.model or ""), wire.speed == "fast"),
-                at - asked_at if 0 < at - asked_at < HOUR else 0,
-                clean_word(line.version) if line.version else "",
-                clean_word(str(line.effort)) if line.effort else "",
-                claim,
-                origin,
-                after,
-                clean_word(reason.type) if reason and reason.type not in _NO_DIAGNOSIS else "",
-            )
-            yield _with_iterations(request, wire.iterations) if wire.iterations else request
-
-
-def _with_iterations(request: Request, iterations: list[WireUsage]) -> Request:
-    passes = [part for part in iterations if part.type == "message"]
-    advisors = [part for part in iterations if part.type == "advisor_message"]
-    return replace(
-        request,
-        last_pass=_usage(passes[-1], request.usage.model, request.usage.fast) if len(passes) > 1 else None,
-        advisors=tuple([_usage(part, model_name(part.model or ""), False) for part in advisors]),
-    )
-
-
-def _usage(wire: WireUsage, model: str, fast: bool) -> Usage:
-    write = wire.cache_creation_input_tokens or 0
-    write_1h = (wire.cache_creation.ephemeral_1h_input_tokens or 0) if wire.cache_creation else 0
-    return Usage(
-        model,
-        wire.input_tokens or 0,
-        wire.output_tokens or 0,
-        wire.cache_read_input_tokens or 0,
-        write,
-        write_1h if write_1h < write else write,
-        fast,
-        (wire.server_tool_use.web_search_requests or 0) if wire.server_tool_use else 0,
-    )
+    def _total(self, line: Line, cost: int) -> None:
+        # The line has no time. Its duration leaves out the gaps between runs, so both of these are lower bounds.
+        duration = int(line.total_duration)
+        at = max(self.memory.last_at, min(self.file.modified, line.start_time + duration))
+        if at in self.file.plausible:
+            total = SessionTotal(self.session, at, cost, line.start_time, FOREVER)
+            if added := self.memory.totals.add(total, duration, self.memory.last_line):
+                self.events.append(added)
+            self.signs.append((line, at))

@@ -1,10 +1,12 @@
 """The fields of a transcript line that sidemeter uses. The decoder skips all others without building them."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Raw, Struct, field
+from msgspec.structs import asdict
 
 from sidemeter.sources.outside_json import UNREADABLE, decode_json
 from sidemeter.sources.values import Millis, SessionDollars, Tokens
@@ -29,6 +31,7 @@ class WireUsage(Struct, gc=False):
     cache_creation: CacheWrites | None = None
     iterations: "list[WireUsage] | None" = None
     speed: str | None = None
+    inference_geo: str | None = None
     type: str | None = None
     model: str | None = None
 
@@ -38,8 +41,11 @@ class Block(Struct, gc=False):
     id: str = ""
     name: str = ""
     tool_use_id: str = ""
+    is_error: bool | None = None
     text: Raw = _ABSENT
+    thinking: Raw = _ABSENT
     input: Raw = _ABSENT
+    content: Raw = _ABSENT
 
 
 class Reason(Struct, gc=False):
@@ -53,11 +59,15 @@ class Diagnostics(Struct, gc=False):
 class Message(Struct, gc=False):
     id: str | None = None
     model: str | None = None
-    content: Raw = _ABSENT
-    """Few lines need it. See `content_of`."""
+    content: str | list[Block] | None = None
+    """None where it is absent, or not understood."""
     stop_reason: str | None = None
     usage: WireUsage | None = None
     diagnostics: Diagnostics | None = None
+
+
+class _OddMessage(Message):
+    content: Any = None
 
 
 class InstructionFile(Struct):
@@ -104,13 +114,23 @@ class QuotaLimits(Struct, rename="camel", gc=False):
     rate_limit_type: Any = None
 
 
+class Progress(Struct, rename="camel", gc=False):
+    type: Any = None
+    agent_id: Any = None
+    message: Raw = _ABSENT
+
+
 class Line(Struct, rename="camel", gc=False):
     # The usual fields, in the order in which Claude Code writes them, which the decoder tries first.
+    parent_uuid: str | None = None
     is_sidechain: bool = False
+    prompt_id: str | None = None
     agent_id: str | None = None
     message: Message | str | None = None
     request_id: str | None = None
     attachment: Attachment | None = None
+    attribution_agent: str | None = None
+    attribution_skill: str | None = None
     type: str = ""
     uuid: str | None = None
     timestamp: Annotated[datetime, Meta(tz=True)] | None = None
@@ -119,6 +139,7 @@ class Line(Struct, rename="camel", gc=False):
     cwd: str | None = None
     session_id: str | None = None
     version: str | None = None
+    git_branch: str | None = None
 
     first_session_id: str | None = field(default=None, name="session_id")
     """A fork rewrites `sessionId` in the lines that it copies, and leaves this."""
@@ -132,6 +153,11 @@ class Line(Struct, rename="camel", gc=False):
     operation: str | None = None
     content: Any = None
     compact_metadata: CompactMetadata | None = None
+    logical_parent_uuid: str | None = None
+    tool_denial_kind: Any = None
+    relocated_cwd: str | None = None
+    data: Progress | str | list[Raw] | bool | float | None = None
+    parent_tool_use_id: str | None = field(default=None, name="parentToolUseID")
     team_name: str | None = None
     agent_name: str | None = None
     task_id: Any = None
@@ -149,17 +175,11 @@ class Line(Struct, rename="camel", gc=False):
     total_duration: Annotated[float, Meta(ge=0, le=2**50)] = 0
 
 
+class _OddLine(Line):
+    message: _OddMessage | str | None = None
+
+
 _decoder = msgspec.json.Decoder(Line)
-_decode_content = msgspec.json.Decoder(str | list[Block]).decode
-
-
-def content_of(message: Message) -> str | list[Block] | None:
-    """None where it is absent, or not understood."""
-    try:
-        content: str | list[Block] = _decode_content(message.content)
-    except UNREADABLE:
-        return None
-    return content
 
 
 def decode_lines(data: memoryview) -> tuple[list[Line], int]:
@@ -167,16 +187,21 @@ def decode_lines(data: memoryview) -> tuple[list[Line], int]:
     try:
         return _decoder.decode_lines(data), 0
     except UNREADABLE:
-        lines = [_decode_alone(line) for line in bytes(data).split(b"\n") if line.strip()]
+        lines = [decode_line(line) for line in bytes(data).split(b"\n") if line.strip()]
         return [line for line in lines if line], lines.count(None)
 
 
 def is_whole(line: bytes) -> bool:
-    return line.rstrip().endswith(b"}") and _decode_alone(line) is not None
+    return line.rstrip().endswith(b"}") and decode_line(line) is not None
 
 
-def _decode_alone(line: bytes) -> Line | None:
-    try:
-        return decode_json(line, Line)
-    except UNREADABLE:
-        return None
+def decode_line(text: bytes | memoryview) -> Line | None:
+    """Content in a shape that is not understood does not cost a line its usage."""
+    with suppress(*UNREADABLE):
+        return decode_json(text, Line)
+    with suppress(*UNREADABLE):
+        line = decode_json(text, _OddLine)
+        if line.message and not isinstance(line.message, str):
+            line.message = Message(**asdict(line.message) | {"content": None})  # type: ignore[assignment]
+        return line
+    return None

@@ -7,9 +7,10 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidemeter.events import Activity, Call, Doing, Origin
+from sidemeter.events import LAUNCHES, Activity, Call, Doing
+from sidemeter.request import Origin
 from sidemeter.sources.outside_json import UNREADABLE, decode_json
-from sidemeter.sources.transcript_lines import Block, Line, Message, TurnOrigin, content_of
+from sidemeter.sources.transcript_lines import Block, Line, Message, TurnOrigin
 from sidemeter.sources.values import clean, clean_word, command_checksum
 from sidemeter.units import DAY, SECOND
 
@@ -20,7 +21,7 @@ _ORIGINS: dict[str, Origin] = {
     "peer": "peer",
     "teammate": "teammate",
 }
-_LOCAL_COMMAND = ("<command-", "<local-command-", "/compact")
+_LOCAL_COMMAND = ("<command-name>", "<local-command-", "/compact")
 
 _WILL_CONTINUE = ("set to continue automatically", "continuing automatically")
 LIMIT_NOTICES = ("Usage limit", "Automatic continue")
@@ -32,6 +33,7 @@ Input = Literal["result", "interruption", "prompt", "notice"]
 class _ToolInput(Struct):
     command: Any = None
     cron: Any = None
+    description: Any = None
 
 
 def classify(line: Line, content: str | list[Block] | None) -> tuple[Input, Origin]:
@@ -73,7 +75,7 @@ def _after_line(doing: Activity, line: Line, at: int, is_main: bool) -> Activity
     if not isinstance(message, Message):  # a notice about carrying on after a limit
         continues = any(words in str(line.content).lower() for words in _WILL_CONTINUE)
         return replace(doing, continues=continues) if doing.state == "limited" else doing
-    content = content_of(message)
+    content = message.content
     blocks = content if isinstance(content, list) else []
     if line.is_api_error_message:
         return _after_error(doing.thread, line, _opening(content or ""), at)
@@ -99,7 +101,8 @@ def _call(block: Block, at: int) -> Call:
         given = decode_json(memoryview(block.input), _ToolInput)
     command = command_checksum(given.command) if isinstance(given.command, str) else 0
     cron = clean(str(given.cron)) if block.name == "CronCreate" else ""
-    return Call(block.id, clean_word(block.name), at, command, cron)
+    is_launch = block.name in LAUNCHES and isinstance(given.description, str)
+    return Call(block.id, clean_word(block.name), at, command, cron, clean(given.description) if is_launch else "")
 
 
 def _after_error(thread: str, line: Line, text: str, at: int) -> Activity:

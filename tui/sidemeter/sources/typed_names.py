@@ -10,16 +10,13 @@
 
 import glob
 import os
-import re
 
 from msgspec import Struct
 
 from sidemeter.sources.outside_json import read_json
 from sidemeter.sources.values import clean
 
-_TYPED_TITLE = re.compile(r"\((?:Branch|Fork)(?: \d+)?\)|⑂")
 _LABEL_LENGTH = 60
-_LABELLED_ID = re.compile(r"(^|[/\\]agent-)a[\w-]+-([0-9a-f]{16})(?=$|\.jsonl$|\.meta\.json$)")
 
 
 class Meta(Struct, rename="camel"):
@@ -31,18 +28,10 @@ class Meta(Struct, rename="camel"):
     parent_agent_id: str | None = None
     tool_use_id: str | None = None
     team_name: str | None = None
+    spawned_agent_type: str | None = None
     is_fork: bool = False
     in_workflow_run: bool = False
     finished: bool = False
-
-
-def unlabelled(text: str) -> str:
-    """An agent's id, or its path, without any words in it. Telemetry names it this way too."""
-    return _LABELLED_ID.sub(r"\1a\2", text) if "-" in text else text
-
-
-def is_typed_title(title: str) -> bool:
-    return bool(_TYPED_TITLE.search(title))
 
 
 def stand_in(meta: Meta) -> str:

@@ -1,63 +1,26 @@
 """Opening the store, its format, and turning SQLite's failures into messages."""
 
 import sqlite3
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
 import msgspec
 
 from sidemeter.errors import StoreError
-from sidemeter.ledger.tally import Bucket, Tally
 
-FORMAT = 2
-EVERYONE = "*"
-"""The thread under which all threads' sums are kept again, so that the header reads few rows."""
+FORMAT = 3
 AMONG = "IN (SELECT value FROM json_each(?))"
-
 IN_MEMORY = Path(":memory:")
 
+Progress = Callable[[float], None]
+
+_RELEASED_FORMAT = 2
 _APPLICATION_ID = int.from_bytes(b"sdmt")
 _LOCK_WAIT_S = 5
-
-_SUMS = f"""(
-    thread TEXT, slot INTEGER, session TEXT, kind TEXT, model TEXT, origin TEXT,
-    {", ".join(f"{name} INTEGER" for name in Tally._fields)},
-    PRIMARY KEY ({", ".join(Bucket._fields)})
-) WITHOUT ROWID"""
-
-# Each `body` is a struct: MessagePack for requests, under LZ4 in a run, and JSON elsewhere. The other columns repeat
-# only what is searched for.
-_SCHEMA = f"""
-CREATE TABLE runs (id INTEGER PRIMARY KEY, thread TEXT, first_at INTEGER, last_at INTEGER, unpaired INTEGER, body BLOB);
-CREATE INDEX runs_by_thread ON runs (thread, last_at);
-CREATE INDEX runs_unpaired ON runs (unpaired, last_at) WHERE unpaired > 0;
-CREATE TABLE links (link INTEGER PRIMARY KEY);
-CREATE TABLE new_links (link INTEGER PRIMARY KEY);
-CREATE TABLE misses (at INTEGER, run INTEGER, body BLOB);
-CREATE INDEX misses_by_time ON misses (at);
-CREATE TABLE totals {_SUMS};
-CREATE INDEX totals_by_session ON totals (session, slot, cost);
-CREATE TABLE pulses {_SUMS};
-CREATE TABLE threads (
-    key TEXT PRIMARY KEY, session TEXT, first_at INTEGER, last_at INTEGER, revision INTEGER, body BLOB
-) WITHOUT ROWID;
-CREATE INDEX threads_by_session ON threads (session);
-CREATE INDEX threads_by_time ON threads (last_at);
-CREATE INDEX threads_by_revision ON threads (revision);
-CREATE TABLE marks (tag TEXT, thread TEXT, at INTEGER, body BLOB, PRIMARY KEY (tag, thread, at, body)) WITHOUT ROWID;
-CREATE TABLE session_totals (
-    session TEXT, live_or_cost INTEGER, started INTEGER, body BLOB, PRIMARY KEY (session, live_or_cost)
-) WITHOUT ROWID;
-CREATE INDEX session_totals_by_start ON session_totals (started);
-CREATE TABLE positions (path TEXT PRIMARY KEY, stamp TEXT, skipped INTEGER, body BLOB) WITHOUT ROWID;
-CREATE TABLE notes (topic TEXT, key TEXT, body BLOB, PRIMARY KEY (topic, key)) WITHOUT ROWID;
-CREATE TABLE alerts (episode TEXT, at INTEGER, held_until INTEGER, body BLOB);
-CREATE INDEX alerts_by_episode ON alerts (episode, held_until);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT}
-"""
+_MIGRATION_WAIT_S = 600
+_BULK_CACHE_KIB = 48 * 1024
 
 _EXPLANATIONS = {
     sqlite3.SQLITE_FULL: "the disk is full",
@@ -70,15 +33,20 @@ _EXPLANATIONS = {
 }
 
 
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
 def as_list(values: Iterable[object]) -> str:
     """The value for an `AMONG`."""
-    return msgspec.json.encode(list(values)).decode()
+    return as_json(list(values))
 
 
 class Database:
     """One connection. Any number of processes may hold one, and each may write."""
 
-    def __init__(self, path: Path, lock_wait_s: float = _LOCK_WAIT_S) -> None:
+    def __init__(self, path: Path, lock_wait_s: float = _LOCK_WAIT_S, migrating: Progress | None = None) -> None:
+        """`migrating` is told how far the migration of an older store has got."""
         self.path, self._flushing = path, False
         with self.explained():
             if path != IN_MEMORY and not path.exists():
@@ -86,7 +54,7 @@ class Database:
                 path.touch(mode=0o600)  # SQLite gives its side files the same mode
             self.sql = sqlite3.connect(path, timeout=lock_wait_s, isolation_level=None, check_same_thread=False)
             try:
-                self._prepare()
+                self._prepare(migrating or (lambda _: None))
             except BaseException:
                 self.sql.close()
                 raise
@@ -96,7 +64,7 @@ class Database:
 
     def expect_bulk(self) -> None:
         """Hold a large transaction in memory, and leave `checkpoint` to a process that can wait for the disk."""
-        self.sql.execute("PRAGMA cache_size = -49152")
+        self.sql.execute(f"PRAGMA cache_size = -{_BULK_CACHE_KIB}")
         self.sql.execute("PRAGMA wal_autocheckpoint = 64000")
 
     def checkpoint(self) -> None:
@@ -112,20 +80,14 @@ class Database:
     def insert(self, into: str, rows: Sequence[Sequence[object]], ending: str = "") -> None:
         """Many rows to a statement. `executemany` gives up the interpreter after each, and waits to get it back."""
         done = 0
-        for size in (256, 16, 1):  # few sizes, so that each is compiled once
+        for size in (128, 16, 1):  # few sizes, so that each is compiled once
             while len(rows) - done >= size:
                 values = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * size)
                 self.sql.execute(f"INSERT {into} VALUES {values} {ending}", [*chain(*rows[done : done + size])])
                 done += size
 
-    def keep_note(self, topic: str, key: str, body: object) -> None:
-        self.sql.execute("REPLACE INTO notes VALUES (?, ?, ?)", (topic, key, msgspec.json.encode(body)))
-
-    def delete(self, table: str, **among: Collection[object]) -> None:
-        """The rows in which each named column has one of its values."""
-        if all(among.values()):
-            condition = " AND ".join(f"{column} {AMONG}" for column in among)
-            self.sql.execute(f"DELETE FROM {table} WHERE {condition}", [*map(as_list, among.values())])
+    def set_property(self, topic: str, key: str, value: object) -> None:
+        self.sql.execute("REPLACE INTO properties VALUES (?, ?, ?)", (topic, key, as_json(value)))
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -150,22 +112,55 @@ class Database:
             with self.sql:
                 yield
 
-    def _prepare(self) -> None:
+    def _prepare(self, migrating: Progress) -> None:
         if self._is_blank():
             self._use_wal()
             with self.transaction(write=True):
                 if self._is_blank():  # another process may have got there first
-                    for statement in _SCHEMA.split(";"):
-                        self.sql.execute(statement)
+                    self._create_tables()
         if self._pragma("application_id") != _APPLICATION_ID:
             raise StoreError(f"{self.path} is another program's database; move it aside")
+        if self._pragma("user_version") == _RELEASED_FORMAT:
+            self._migrate(migrating)
         if (found := self._pragma("user_version")) != FORMAT:
             remedy = "upgrade sidemeter" if found > FORMAT else "move it aside, and the transcripts are read again"
             raise StoreError(f"{self.path} has format {found}, and this sidemeter reads {FORMAT}; {remedy}")
-        self.sql.execute("SELECT max(id) FROM runs")  # a store in ruins is refused before anything is written to it
+        self.sql.execute("SELECT max(id) FROM requests")  # a store in ruins is refused before anything is written to it
         self.sql.execute("PRAGMA synchronous = NORMAL")
         self.sql.execute("PRAGMA wal_autocheckpoint = 4000")
         self.sql.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+
+    def _create_tables(self) -> None:
+        """A statement at a time, since `executescript` would commit."""
+        statement = ""
+        for line in Path(__file__).with_name("schema.sql").read_text("utf-8").splitlines(keepends=True):
+            statement += line
+            if sqlite3.complete_statement(statement):
+                self.sql.execute(statement)
+                statement = ""
+        self.sql.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        self.sql.execute(f"PRAGMA user_version = {FORMAT}")
+
+    def _migrate(self, progress: Progress) -> None:
+        """In one transaction, so that a crash or a full disk leaves the old store whole."""
+        from sidemeter.store import migration
+
+        usual = {name: self._pragma(name) for name in ("busy_timeout", "cache_size")}
+        self.sql.execute(f"PRAGMA busy_timeout = {_MIGRATION_WAIT_S * 1000}")  # another process may be at it
+        self.sql.execute(f"PRAGMA cache_size = -{_BULK_CACHE_KIB}")
+        with self.transaction(write=True, flush=True):
+            is_still_due = self._pragma("user_version") == _RELEASED_FORMAT
+            if is_still_due:
+                migration.set_aside(self)
+                self._create_tables()
+                migration.copy(self, progress)
+        for name, value in usual.items():
+            self.sql.execute(f"PRAGMA {name} = {value}")
+        if is_still_due:
+            with suppress(StoreError):  # it needs room for a copy, and the store is whole without it
+                self.purge()
+        self._flushing = False
+        self.sql.execute("PRAGMA shrink_memory")
 
     def _use_wal(self) -> None:
         """SQLite does not wait for the lock that this switch needs, and two first runs can meet here."""

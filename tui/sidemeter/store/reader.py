@@ -1,188 +1,165 @@
-"""Every question asked of the store; those about single requests are under `requests`."""
+"""Every question asked of the store. Those about requests, threads and sums are under those names."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from msgspec import json
 
-from sidemeter.events import UNITEMISED, Commands, Limit, Mark, Position, SessionTotal
+from sidemeter.events import Commands, Limit, Mark, Position, SessionTotal, Turn
+from sidemeter.ledger.facts import Run
+from sidemeter.ledger.merge import in_order
+from sidemeter.ledger.names import folder_names
 from sidemeter.ledger.prices import Prices, Rates
-from sidemeter.ledger.recent import RECENT, Recent, recent
 from sidemeter.ledger.snapshot import Alert
-from sidemeter.ledger.tally import SLOT, Bucket, Tally, negated, tallies, total
-from sidemeter.ledger.threads import Thread
-from sidemeter.store.database import AMONG, EVERYONE, Database, as_list
-from sidemeter.store.requests import Requests, back_to_work
-from sidemeter.units import FOREVER, day_of
+from sidemeter.ledger.tally import SLOT, Tally
+from sidemeter.request import PERHAPS_COPIED, Request
+from sidemeter.store.database import AMONG, Database, as_list
+from sidemeter.store.requests import Requests
+from sidemeter.store.rows import path_hash
+from sidemeter.store.sums import Query, Summer
+from sidemeter.store.threads import Threads
+from sidemeter.units import DAY, FOREVER, day_of
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Mark)
-Sums = list[tuple[Bucket, Tally]]
-Table = Literal["totals", "pulses"]
 
-_decode_thread = json.Decoder(Thread).decode
-_SUMMED = ", ".join(f"sum({name})" for name in Tally._fields)
+_LONGEST_WINDOW = 32 * DAY
 
 
 class Reader:
-    def __init__(self, database: Database) -> None:
-        self.database = database
-        self.requests = Requests(database)
+    def __init__(self, database: Database, accounts: Sequence[str] | None = None) -> None:
+        """Figures cover only `accounts`, if they are given, and what belongs to none."""
+        self.database, self._accounts = database, accounts
+        self.requests, self.threads, self.sums = Requests(database), Threads(database), Summer(database, accounts)
         self._run = database.sql.execute
 
-    def slots(self, table: Table, thread: str, since: int = 0, until: int = FOREVER) -> Sums:
-        query = f"SELECT * FROM {table} WHERE thread = ? AND slot >= ? AND slot < ?"
-        return _as_sums(self._run(query, (thread, since, until)))
-
-    def series(self, thread: str, since: int, until: int = FOREVER, table: Table = "pulses") -> list[tuple[int, Tally]]:
-        query = f"SELECT slot, {_SUMMED} FROM {table} WHERE thread = ? AND slot >= ? AND slot < ? GROUP BY slot"
-        return [(row[0], Tally._make(row[1:])) for row in self._run(query, (thread, since, until))]
-
-    def lifetime(self, thread: str, since: int = 0, until: int = FOREVER, table: Table = "totals") -> Sums:
-        """A thread's sums over whole slots, without their times."""
-        query = f"""SELECT thread, 0, session, kind, model, origin, {_SUMMED} FROM {table}
-            WHERE thread = ? AND slot >= ? AND slot < ? GROUP BY session, kind, model, origin"""
-        return _as_sums(self._run(query, (thread, since, until)))
+    def covers(self, account: str) -> bool:
+        return self._accounts is None or account in ("", *self._accounts)
 
     def today(self, now: int) -> Tally:
         day = day_of(now)
-        return total(tally for _, tally in self.lifetime(EVERYONE, day.start, day.stop))
+        return self.sums.total(Query(day.start, day.stop))
 
-    def recent(self, thread: str, now: int) -> Recent:
-        return recent(self.series(thread, now - RECENT), now)
-
-    def itemised(self, session: str, until: int) -> int:
-        """The cost of a session's requests up to a time."""
-        query = "SELECT coalesce(sum(cost), 0) FROM totals WHERE session = ? AND kind != 'unitemised'"
-        cost: int = self._run(query, (session,)).fetchone()[0]
-        return cost - self.requests.cost_after(session, until)
-
-    def sums(self, since: int, until: int, by_thread: bool) -> Sums:
-        """Exact for any period: whole slots come from their sums, and ragged ends from the requests.
-
-        Rows keep either their thread or their day, which is all that a report groups by.
-        """
-        first, last = -(-since // SLOT) * SLOT, until // SLOT * SLOT
-        if by_thread:
-            query = f"""SELECT thread, 0, session, kind, model, origin, {_SUMMED} FROM totals
-                WHERE thread != ? AND slot >= ? AND slot < ? GROUP BY thread, session, kind, model, origin"""
-            rows = _as_sums(self._run(query, (EVERYONE, first, until)))
-        else:
-            rows = list(self._by_day(first, until))
-        surplus = self._part_of_slot(until, last + SLOT) if last < until < FOREVER else []
-        return [*rows, *self._part_of_slot(since, first), *((bucket, negated(tally)) for bucket, tally in surplus)]
+    def misses(self, query: Query, most: int = -1) -> list[Request]:
+        """The newest so many, oldest first."""
+        condition, values = self.sums.condition(query.filters)
+        where = f"miss_cause != '' AND at >= ? AND at < ? AND {condition} ORDER BY at DESC LIMIT ?"
+        return sorted(self.requests.select(where, query.since, query.until, *values, most), key=in_order)
 
     def client_version(self) -> str:
-        """Of the thread that made the latest request."""
-        for (thread,) in self._run("SELECT key FROM threads ORDER BY last_at DESC LIMIT 20").fetchall():
-            for entry in reversed(back_to_work(self.requests.newest(thread), 1)):
-                if entry.request.version:
-                    return entry.request.version
-        return ""
+        query = "SELECT version FROM requests WHERE version != '' ORDER BY at DESC LIMIT 1"
+        return str(next(self._run(query), ("",))[0])
 
-    def models(self) -> set[str]:
-        return {model for (model,) in self._run("SELECT DISTINCT model FROM totals WHERE thread = ?", (EVERYONE,))}
+    def newest_sessions(self, since: int, count: int) -> list[str]:
+        condition, values = self.sums.condition({})
+        query = f"""SELECT session FROM rollup INDEXED BY rollup_by_time WHERE slot > ? AND {condition}
+            AND (SELECT last_at FROM threads WHERE key = thread) >= ?
+            GROUP BY session ORDER BY max(slot) DESC, session LIMIT ?"""
+        return [session for (session,) in self._run(query, (since - SLOT, *values, since, count))]
 
-    def threads_using(self, models: Iterable[str]) -> set[str]:
-        rows = self._run(f"SELECT DISTINCT thread FROM totals WHERE model {AMONG}", (as_list(models),))
-        return {thread for (thread,) in rows} - {EVERYONE}
+    def latest_session(self) -> str:
+        condition, values = self.sums.condition({"kind": ["main"]})
+        return next((request.session for request in self.requests.select(f"{condition} ORDER BY at DESC", *values)), "")
 
-    def threads(self, keys: Iterable[str]) -> dict[str, Thread]:
-        return self._threads(f"key {AMONG}", as_list(keys))
+    def project_names(self) -> dict[str, str]:
+        """Told apart among all that are stored, so that each project has one name everywhere."""
+        query = "SELECT project FROM threads UNION SELECT DISTINCT project FROM rollup"
+        return folder_names(project for (project,) in self._run(query) if project)
+
+    def accounts(self) -> list[str]:
+        query = "SELECT account FROM threads WHERE account != '' UNION SELECT account FROM copied_sessions"
+        return [account for (account,) in self._run(query)]
+
+    def turns(self, keys: Iterable[str]) -> dict[str, Turn]:
+        return {row[0]: Turn(*row) for row in self._run(f"SELECT * FROM turns WHERE key {AMONG}", (as_list(keys),))}
+
+    def runs(self, schedule: str, session: str) -> list[Run]:
+        """Oldest first, each with the agents that it launched."""
+        query = "SELECT key, at FROM turns WHERE schedule != '' AND schedule = ? ORDER BY at"
+        times = dict(self._run(query, (schedule,)).fetchall())
+        spent = dict(self.sums.by(Query().narrowed(session=[session]), "turn")) if times else {}
+        return [Run(at, spent.get((turn,), Tally())) for turn, at in times.items()]
 
     def last_commands(self, sessions: Iterable[str]) -> dict[str, Commands | None]:
         with self.database.explained():
-            return {key: thread.commands for key, thread in self.threads(sessions).items()}
-
-    def threads_in(self, sessions: Iterable[str]) -> dict[str, Thread]:
-        return self._threads(f"session {AMONG}", as_list(sessions))
-
-    def threads_active(self, since: int = 0, until: int = FOREVER) -> dict[str, Thread]:
-        return self._threads("last_at >= ? AND first_at < ?", since, until)
-
-    def threads_revised(self, after: int, sessions: Iterable[str], since: int) -> dict[str, Thread]:
-        """Those that are in `sessions` or were active since a time, so that an import of history adds none."""
-        condition = f"revision > ? AND (+last_at >= ? OR +session {AMONG})"
-        return self._threads(condition, after, since, as_list(sessions))
-
-    def newest_sessions(self, since: int, count: int) -> list[str]:
-        query = """SELECT session FROM threads INDEXED BY threads_by_time WHERE last_at >= ?
-            GROUP BY session ORDER BY max(last_at) DESC LIMIT ?"""
-        return [session for (session,) in self._run(query, (since, count))]
-
-    def revision(self) -> int:
-        return int(self._run("SELECT coalesce(max(revision), 0) FROM threads").fetchone()[0])
+            return {key: thread.commands for key, thread in self.threads.get(sessions).items()}
 
     def marks(self, shape: type[M], thread: str | None = None, since: int = 0, until: int = FOREVER) -> list[M]:
         of_thread = "?4 IS NULL" if thread is None else "thread = ?4"
-        query = f"SELECT body FROM marks WHERE tag = ?1 AND at >= ?2 AND at < ?3 AND {of_thread} ORDER BY at"
-        return self._decoded(shape, query, shape.__name__, since, until, thread)
+        query = f"SELECT body FROM thread_events WHERE type = ?1 AND at >= ?2 AND at < ?3 AND {of_thread} ORDER BY at"
+        return [json.decode(body, type=shape) for (body,) in self._run(query, (shape.__name__, since, until, thread))]
 
     def session_totals(self, session: str) -> list[SessionTotal]:
         """The session's own totals, and those of every session that shares its count."""
-        query = """SELECT body FROM session_totals
-            WHERE session = ?1 OR started IN (SELECT started FROM session_totals WHERE session = ?1 AND started > 0)"""
-        return self._decoded(SessionTotal, query, session)
+        query = """SELECT * FROM client_totals
+            WHERE session = ?1 OR started IN (SELECT started FROM client_totals WHERE session = ?1 AND started > 0)"""
+        return [SessionTotal(*row) for row in self._run(query, (session,))]
 
-    def sessions_with_totals(self, sessions: Iterable[str]) -> list[str]:
-        query = f"SELECT DISTINCT session FROM session_totals WHERE session {AMONG}"
-        return [session for (session,) in self._run(query, (as_list(sessions),))]
+    def covered_until(self, sessions: Iterable[str]) -> dict[str, int]:
+        """For each session that has a total of the client's own, the latest time that one covers."""
+        query = f"SELECT session, max(until) FROM client_totals WHERE session {AMONG} GROUP BY session"
+        return dict(self._run(query, (as_list(sessions),)).fetchall())
+
+    def counted_by_client(self, session: str, since: int, until: int) -> int:
+        """What the client counts a session's requests as, after one time and up to another."""
+        return self._counted_after(session, since) - self._counted_after(session, until)
+
+    def is_comparable(self, session: str) -> bool:
+        """Whether it is known what the client counts each of a session's requests as."""
+        return not self._run("SELECT 1 FROM rollup WHERE session = ? AND client_cost_unknown", (session,)).fetchone()
+
+    def earliest_fork(self, since: int) -> int | None:
+        """When the oldest count began that a fork with unitemised spend since a time may have inherited."""
+        query = """SELECT min(started) FROM client_totals WHERE started > 0
+            AND session IN (SELECT session FROM rollup WHERE slot > ? AND kind = 'unitemised')
+            AND EXISTS (SELECT 1 FROM requests WHERE thread = client_totals.session AND claim >= ?)"""
+        started: int | None = self._run(query, (since - SLOT, PERHAPS_COPIED)).fetchone()[0]
+        return started
 
     def positions(self, paths: Iterable[str]) -> dict[str, Position]:
-        found = {path: Position(path) for path in paths}
-        stored = self._decoded(Position, f"SELECT body FROM positions WHERE path {AMONG}", as_list(found))
-        return found | {position.path: position for position in stored}
+        by_hash = {path_hash(path): path for path in paths}
+        found = {path: Position(path) for path in by_hash.values()}
+        for key, *rest in self._run(f"SELECT * FROM files WHERE path_hash {AMONG}", (as_list(by_hash),)):
+            found[by_hash[key]] = Position(by_hash[key], *rest)
+        return found
 
     def changed(self, stamps: Mapping[str, str]) -> set[str]:
         """The paths that were not read to the end with these stamps."""
-        query = "SELECT key FROM json_each(?) LEFT JOIN positions ON positions.path = key WHERE stamp IS NOT value"
-        return {path for (path,) in self._run(query, (json.encode(stamps).decode(),))}
+        hashes = {path: path_hash(path) for path in stamps}
+        query = f"SELECT path_hash, stamp FROM files WHERE path_hash {AMONG}"
+        stored = dict(self._run(query, (as_list(sorted(hashes.values())),)).fetchall())
+        return {path for path, stamp in stamps.items() if stored.get(hashes[path]) != stamp}
 
     def skipped_lines(self) -> int:
-        return int(self._run("SELECT total(skipped) FROM positions").fetchone()[0])
+        return int(self._run("SELECT total(skipped) FROM files").fetchone()[0])
 
-    def note(self, shape: type[T], topic: str, key: str = "") -> T | None:
-        return next(iter(self._decoded(shape, "SELECT body FROM notes WHERE topic = ? AND key = ?", topic, key)), None)
+    def property(self, shape: type[T], topic: str, key: str = "") -> T | None:
+        row = self._run("SELECT body FROM properties WHERE topic = ? AND key = ?", (topic, key)).fetchone()
+        return json.decode(row[0], type=shape) if row else None
 
-    def notes(self, shape: type[T], topic: str) -> dict[str, T]:
-        rows = self._run("SELECT key, body FROM notes WHERE topic = ?", (topic,))
+    def properties(self, shape: type[T], topic: str) -> dict[str, T]:
+        rows = self._run("SELECT key, body FROM properties WHERE topic = ?", (topic,))
         return {key: json.decode(body, type=shape) for key, body in rows}
 
     def prices(self) -> Prices:
-        return Prices(self.notes(list[Rates], "price"))
+        return Prices(self.properties(list[Rates], "price"))
 
     def limits(self, now: int) -> list[Limit]:
-        """A figure for a window that has since reset says nothing about the new one."""
-        return [limit for limit in self.notes(Limit, "limit").values() if limit.resets is None or limit.resets > now]
+        """The latest reading of each account's windows. One for a window that has since reset says nothing."""
+        query = """SELECT window, max(at), percent, resets, account FROM limit_readings
+            WHERE at > ? AND (resets IS NULL OR resets > ?) GROUP BY account, window"""
+        found = [Limit(*row) for row in self._run(query, (now - _LONGEST_WINDOW, now))]
+        return [limit for limit in found if self.covers(limit.account)]
 
     def newest_alerts(self, since: int, count: int) -> list[Alert]:
-        query = "SELECT body FROM (SELECT * FROM alerts ORDER BY rowid DESC LIMIT ?) WHERE at >= ?"
-        return self._decoded(Alert, query, count, since)
+        query = """SELECT kind, at, message, thread, cost FROM (SELECT * FROM raised_alerts ORDER BY rowid DESC LIMIT ?)
+            WHERE at >= ?"""
+        return [Alert(*row) for row in self._run(query, (count, since))]
 
-    def _by_day(self, since: int, until: int) -> Iterator[tuple[Bucket, Tally]]:
-        query = "SELECT min(slot) FROM totals WHERE thread = ? AND slot >= ? AND slot < ?"
-        while (slot := self._run(query, (EVERYONE, since, until)).fetchone()[0]) is not None:
-            since = min(until, max(slot + SLOT, day_of(slot).stop))
-            yield from ((bucket._replace(slot=slot), tally) for bucket, tally in self.lifetime(EVERYONE, slot, since))
-
-    def _part_of_slot(self, since: int, end: int) -> Sums:
-        """From a moment to the end of its slot. Unitemised cost goes by when its total was last seen."""
-        sums: Sums = []
-        for key in self.threads_active(since, end) if since < end else ():
-            if key.endswith(UNITEMISED):
-                sums += self.slots("totals", key, end - SLOT, end)
-            else:
-                sums += tallies(self.requests.of(key, since, end), SLOT)
-        return sums
-
-    def _threads(self, condition: str, *values: object) -> dict[str, Thread]:
-        rows = self._run(f"SELECT key, body FROM threads WHERE {condition}", values)
-        return {key: _decode_thread(body) for key, body in rows}
-
-    def _decoded(self, shape: type[T], query: str, *values: object) -> list[T]:
-        return [json.decode(body, type=shape) for (body,) in self._run(query, values)]
-
-
-def _as_sums(rows: Iterable[Any]) -> Sums:
-    split = len(Bucket._fields)
-    return [(Bucket._make(row[:split]), Tally._make(row[split:])) for row in rows]
+    def _counted_after(self, session: str, moment: int) -> int:
+        slot = moment // SLOT * SLOT
+        query = f"""SELECT (SELECT coalesce(sum(client_cost), 0) FROM rollup WHERE session = ?1 AND slot > ?2)
+            + (SELECT coalesce(sum(client_cost), 0) FROM requests INDEXED BY requests_by_thread
+                WHERE thread IN (SELECT thread FROM rollup WHERE session = ?1 AND slot = ?2)
+                AND at > ?3 AND at < ?2 + {SLOT} AND session = ?1)"""
+        return int(self._run(query, (session, slot, moment)).fetchone()[0])

@@ -1,111 +1,139 @@
-"""Questions about single requests."""
+"""The table of requests, with the rollup that follows it."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
 
-from sidemeter.ledger.requests import Entry, in_order
-from sidemeter.ledger.tally import SLOT
-from sidemeter.store.database import Database
-from sidemeter.store.runs import (
-    LAST_RUN,
-    LINK_TABLES,
-    RUN_BITS,
-    Runs,
-    ascending,
-    checksums,
-    decode_backward,
-    decode_entry,
-    decode_run,
-    unpaired,
-)
+from msgspec.structs import astuple
+
+from sidemeter.ledger.merge import TWIN_WINDOW, fingerprint, former_key
+from sidemeter.ledger.tally import STEP
+from sidemeter.request import Request
+from sidemeter.store.database import AMONG, Database, as_list
+from sidemeter.store.rows import REQUEST
 from sidemeter.units import FOREVER
 
-_LINKED_RUNS = " UNION ALL ".join(
-    f"""SELECT link & {LAST_RUN} FROM json_each(?1) CROSS JOIN {table}
-    ON link BETWEEN value << {RUN_BITS} AND (value << {RUN_BITS}) + {LAST_RUN} WHERE EXISTS (SELECT 1 FROM {table})"""
-    for table in LINK_TABLES
+DIMENSIONS = (
+    *("thread", "slot", "session", "kind", "model", "origin"),
+    *("client", "account", "project", "branch", "agent_type", "skill", "turn"),
 )
-_IN_ORDER = "ORDER BY last_at"
-_OVERLAPS = f"last_at >= ?1 AND last_at < ?2 + {SLOT} AND first_at < ?2"
+MEASURES = (
+    *("requests", "cost", "input", "output", "read", "write", "write_1h", "misses", "miss_cost"),
+    *("estimated", "unpriced", "unfinished", "client_cost", "client_cost_unknown"),
+)
+
+# Binding values is most of an import's time in the store, so a request with the defaults from here on leaves them out.
+_USUAL_COLUMNS = REQUEST.names.index("client")
+_DEFAULTS = astuple(Request("transcript", "", "", "", "", 0, "main", ""))[_USUAL_COLUMNS:]
 
 
 class Requests:
     def __init__(self, database: Database) -> None:
-        self._run = database.sql.execute
+        self._database, self._run = database, database.sql.execute
 
-    def named(self, ids: set[str]) -> list[Entry]:
-        """Those whose key or request id is one of `ids`."""
-        found = self._entries(f"SELECT body FROM runs WHERE id IN ({_LINKED_RUNS})", ascending(checksums(ids)))
-        return [entry for entry in found if entry.request.key in ids or entry.request.request_id in ids]
+    def select(self, condition: str, *values: object) -> Iterator[Request]:
+        """Read only as far as the caller iterates."""
+        return map(REQUEST.struct, self._run(f"SELECT {REQUEST.listed} FROM requests WHERE {condition}", values))
 
-    def any_unpaired(self, how: int) -> bool:
-        return self._run(f"SELECT 1 FROM runs WHERE {_holding(how)}").fetchone() is not None
+    def of(self, thread: str, since: int = 0, until: int = FOREVER) -> Iterator[Request]:
+        return self.select("thread = ? AND at >= ? AND at < ? ORDER BY at, key", thread, since, until)
 
-    def unpaired(self, how: int, since: int, until: int) -> list[Entry]:
-        query = f"SELECT body FROM runs WHERE {_holding(how)} AND {_OVERLAPS}"
-        found = self._entries(query, since, until)
-        return [entry for entry in found if since <= entry.request.at < until and unpaired([entry]) & how]
+    def newest(self, thread: str, before: int = FOREVER) -> Iterator[Request]:
+        return self.select("thread = ? AND at < ? ORDER BY at DESC, key DESC", thread, before)
 
-    def of(self, thread: str, since: int = 0, until: int = FOREVER) -> list[Entry]:
-        found = self._entries(
-            f"SELECT body FROM runs WHERE thread = ?3 AND {_OVERLAPS} {_IN_ORDER}", since, until, thread
+    def summaries(self, thread: str, since: int, most: int) -> list[Request]:
+        condition = "thread = ? AND at >= ? AND kind = 'summary' ORDER BY at DESC LIMIT ?"
+        return list(self.select(condition, thread, since, most))[::-1]
+
+    def work_times(self, thread: str, after: int, most: int) -> list[int]:
+        query = (
+            "SELECT at FROM requests WHERE thread = ? AND at > ? AND kind IN ('main', 'agent') ORDER BY at DESC LIMIT ?"
         )
-        return [entry for entry in found if since <= entry.request.at < until]
-
-    def newest(self, thread: str, before: int = FOREVER) -> Iterator[Entry]:
-        """Newest first. Read only as far as the caller iterates."""
-        query = f"SELECT body FROM runs WHERE thread = ?3 AND {_OVERLAPS} {_IN_ORDER} DESC"
-        for (body,) in self._run(query, (0, before, thread)):
-            for entry in decode_backward(body):
-                if entry.request.at < before:
-                    yield entry
+        return [at for (at,) in self._run(query, (thread, after, most))]
 
     def first_at(self, thread: str) -> int | None:
-        row = self._run(f"SELECT first_at FROM runs WHERE thread = ? {_IN_ORDER} LIMIT 1", (thread,)).fetchone()
-        return row[0] if row else None
+        first: int | None = self._run("SELECT min(at) FROM requests WHERE thread = ?", (thread,)).fetchone()[0]
+        return first
 
-    def cost_after(self, session: str, moment: int) -> int:
-        query = f"""SELECT body FROM runs
-            WHERE thread IN (SELECT thread FROM totals WHERE session = ?1 AND slot > ?2 - {SLOT}) AND last_at > ?2"""
-        later = self._entries(query, session, moment)
-        return sum(entry.cost for entry in later if entry.request.at > moment and entry.request.session == session)
+    def step_stamps(self, since: int) -> dict[int, tuple[int, int]]:
+        """For each step of the live graphs, something that differs after any change to its requests."""
+        query = f"SELECT at - at % {STEP}, count(*), max(id) FROM requests WHERE at >= ? GROUP BY 1"
+        return {step: (count, last_id) for step, count, last_id in self._run(query, (since,))}
 
-    def misses(self, since: int = 0, until: int = FOREVER, most: int = -1) -> list[Entry]:
-        """The newest so many, oldest first."""
-        query = "SELECT body FROM misses WHERE at >= ? AND at < ? ORDER BY at DESC LIMIT ?"
-        return sorted((decode_entry(body) for (body,) in self._run(query, (since, until, most))), key=in_order)
+    def related(self, observations: Sequence[Request]) -> list[Request]:
+        """Every stored request that these observations could repeat, join or part."""
+        keys = [each.key for each in observations]
+        keys += [former_key(each) for each in observations if not each.request_id]
+        reported = [each for each in observations if each.source == "otlp"]
+        local = [each for each in observations if each.source != "otlp"]
+        # A request that only telemetry has had is stored under its request id, and a joined one has that as its own.
+        if local and self._has_any_only_reported():
+            keys += [each.request_id for each in local if each.request_id]
+        found = [*self._by_request_id([each.key for each in reported])]
+        found += self.select(f"key {AMONG}", as_list(keys))
+        found += self._twins(local, reported, found)
+        return list({(each.key, each.source): each for each in found}.values())
 
-    def around(self, thread: str, since: int, until: int, works: int) -> tuple[Runs, bool]:
-        """The runs from one time through another, and on for so many working requests; and whether more follow."""
-        runs: Runs = {}
-        query = f"SELECT id, first_at, body FROM runs WHERE thread = ? AND last_at >= ? {_IN_ORDER}"
-        for key, first_at, body in self._run(query, (thread, since)):
-            if first_at > until and works <= 0:
-                return runs, True
-            runs[key] = decode_run(body)
-            works -= sum(entry.request.at > until and entry.carries_on for entry in runs[key])
-        return runs, False
+    def replace(self, old: Sequence[Request], new: Sequence[Request]) -> None:
+        if old:
+            pairs = as_list((each.key, each.source) for each in old)
+            query = """SELECT requests.id FROM json_each(?) AS pair JOIN requests
+                ON requests.key = json_extract(pair.value, '$[0]') AND source = json_extract(pair.value, '$[1]')"""
+            ids = as_list(id for (id,) in self._run(query, (pairs,)))
+            self._roll_up(-1, f"id {AMONG}", ids)
+            self._run(f"DELETE FROM requests WHERE id {AMONG}", (ids,))
+        if new:
+            (last_id,) = self._run("SELECT coalesce(max(id), 0) FROM requests").fetchone()
+            self.insert(new)
+            self._roll_up(+1, "id > ?", last_id)
+        if old:
+            self._run("DELETE FROM rollup WHERE rows = 0")
 
-    def runs_ending(self, since: int, until: int) -> Iterator[tuple[int, list[Entry]]]:
-        rows = self._run("SELECT id, body FROM runs WHERE last_at >= ? AND last_at < ?", (since, until))
-        return ((run, decode_run(body)) for run, body in rows)
+    def insert(self, requests: Iterable[Request]) -> None:
+        """This leaves the rollup behind."""
+        usual, whole = [], []
+        for request in requests:
+            values = astuple(request)
+            if values[_USUAL_COLUMNS:] == _DEFAULTS:
+                usual.append(values[:_USUAL_COLUMNS])
+            else:
+                whole.append(REQUEST.row(request))
+        self._database.insert(f"INTO requests ({', '.join(REQUEST.names[:_USUAL_COLUMNS])})", usual)
+        self._database.insert(f"INTO requests ({REQUEST.listed})", whole)
 
-    def _entries(self, query: str, *values: object) -> Iterator[Entry]:
-        """A run at a time, since most callers keep few of its entries."""
-        return chain.from_iterable(decode_run(body) for (body,) in self._run(query, values))
+    def rebuild_rollup(self) -> None:
+        self._run("DELETE FROM rollup")
+        self._roll_up(+1, "id > ?", 0)
 
+    def _roll_up(self, sign: int, condition: str, value: object) -> None:
+        dimensions = ", ".join(DIMENSIONS)
+        sums = ", ".join(f"{sign} * sum({name})" for name in MEASURES)
+        additions = ", ".join(f"{name} = {name} + excluded.{name}" for name in (*MEASURES, "rows"))
+        query = f"""INSERT INTO rollup SELECT {dimensions}, {sums}, {sign} * count(*) FROM contributions
+            WHERE {condition} GROUP BY {dimensions} ON CONFLICT ({dimensions}) DO UPDATE SET {additions}"""
+        self._run(query, (value,))
 
-def back_to_work(newest: Iterable[Entry], works: int, since: int = FOREVER, most: int = 0) -> list[Entry]:
-    """Oldest first: as far back as so many working requests, and on to a time while there are fewer than `most`."""
-    found: list[Entry] = []
-    for entry in newest:
-        if works <= 0 and (entry.request.at < since or len(found) >= most):
-            break
-        found.append(entry)
-        works -= entry.carries_on
-    return found[::-1]
+    def _has_any_only_reported(self) -> bool:
+        query = "SELECT 1 FROM requests INDEXED BY requests_only_reported WHERE source = 'otlp'"
+        return self._run(query).fetchone() is not None
 
+    def _by_request_id(self, ids: list[str]) -> Iterable[Request]:
+        return self.select(f"request_id != '' AND request_id {AMONG}", as_list(ids)) if ids else ()
 
-def _holding(how: int) -> str:
-    """As a list of values, which the index can serve and a bit test cannot."""
-    return f"unpaired > 0 AND unpaired IN ({', '.join(str(bits) for bits in range(8) if bits & how)})"
+    def _twins(self, local: Sequence[Request], reported: Sequence[Request], found: Sequence[Request]) -> list[Request]:
+        """Where either side has no request id, only time and tokens narrow the search."""
+        searches = (
+            (local, "source = 'otlp' AND request_id = ''"),
+            ([each for each in local if not each.request_id], "source = 'otlp'"),
+            (reported, "request_id = '' AND counted"),
+            ([each for each in reported if not each.request_id], "counted"),
+        )
+        nearby: list[Request] = []
+        for observations, condition in searches:
+            if times := [each.at for each in observations]:
+                nearby += self.select(
+                    f"{condition} AND at BETWEEN ? AND ?", min(times) - TWIN_WINDOW, max(times) + TWIN_WINDOW
+                )
+        if not nearby:
+            return []
+        known = (each for request in (*local, *reported, *found) for each in request.observations or (request,))
+        wanted = set(map(fingerprint, known))
+        return [each for each in nearby if not wanted.isdisjoint(map(fingerprint, each.observations or (each,)))]

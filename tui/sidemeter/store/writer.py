@@ -1,10 +1,10 @@
 """Events into the store, a batch to a transaction."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
-from msgspec import json
+from msgspec.structs import astuple
 
 from sidemeter.events import (
     Activity,
@@ -19,38 +19,31 @@ from sidemeter.events import (
     Loaded,
     Mark,
     Position,
-    Request,
-    Run,
     Schedule,
     SessionTotal,
     Stop,
     Tick,
+    ToolCall,
+    Turn,
 )
-from sidemeter.ledger.prices import Prices, Rates
+from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.threads import later
-from sidemeter.ledger.unitemised import fullest
-from sidemeter.store.booking import PULSES_KEPT
-from sidemeter.store.database import Database
+from sidemeter.ledger.unitemised import combined
+from sidemeter.request import Request
+from sidemeter.store.database import Database, as_json
+from sidemeter.store.price_book import PriceBook, PriceList
 from sidemeter.store.reader import Reader
-from sidemeter.store.settlement import Settlement, Written
+from sidemeter.store.rows import path_hash
+from sidemeter.store.update import Update, Written
 from sidemeter.units import DAY, SECOND, Clock
 
 E = TypeVar("E")
 
-_NO_PRICES = Prices({})
-
-
-class PriceList(Protocol):
-    @property
-    def edition(self) -> str:
-        """Differs whenever a look-up could answer differently."""
-
-    def prepare(self) -> None:
-        """A look-up is coming."""
-
-    def look_up(self, models: Collection[str]) -> Mapping[str, Sequence[Rates]]:
-        """An answer for each of `models`, and for any others that come free."""
+_WITH_ITS_RESULT = """ON CONFLICT (at, id) DO UPDATE SET
+    outcome = excluded.outcome, result_bytes = excluded.result_bytes WHERE excluded.outcome != ''"""
+_FROM_ITS_START = """ON CONFLICT (key) DO UPDATE SET at = min(at, excluded.at),
+    origin = coalesce(excluded.origin, origin), schedule = max(schedule, excluded.schedule)"""
 
 
 class _Batch:
@@ -67,167 +60,119 @@ class _Batch:
 
 class Writer:
     def __init__(self, database: Database, price_list: PriceList, clock: Clock) -> None:
-        self.database, self._price_list, self._clock = database, price_list, clock
+        self.database, self._clock = database, clock
         self._reader, self._sql = Reader(database), database.sql
-        self._prices: Prices | None = None
-        database.sql.execute("PRAGMA cache_size = -4096")  # the links are hit at random
+        self.prices = PriceBook(self._reader, price_list)
 
     def reopened(self) -> "Writer":
-        return Writer(Database(self.database.path), self._price_list, self._clock)
+        return Writer(Database(self.database.path), self.prices.price_list, self._clock)
 
     def write(self, events: Sequence[Event]) -> Written:
         batch = _Batch(events)
         requests = batch.of(Request)
-        models, reported = set(), False
-        for request in requests:
-            models.add(request.usage.model)
-            if request.advisors:
-                models.update([usage.model for usage in request.advisors])
-            if request.source == "otlp":
-                reported = True
-        prices = self.prices_for(models) if requests else _NO_PRICES
+        models = {request.model for request in requests} - {""}
         # Files can be read again after a power cut. Telemetry cannot, so it is flushed before it is acknowledged.
-        with self.database.transaction(write=True, flush=reported):
-            settlement = Settlement(self._reader, prices, self._clock())
-            marks: list[Mark] = [*batch.of(Tick), *batch.of(Compaction), *batch.of(Loaded), *batch.of(Stop)]
-            marks += batch.of(Run)
-            about_threads: list[Label | Activity | Mark] = [*batch.of(Label), *batch.of(Activity), *marks]
-            settlement.load([event.thread for event in about_threads])
-            marks += batch.of(Decision)
-            erased = self._erase_names(batch.of(Label), settlement)
-            if requests:
-                settlement.add(requests)
-            _update_threads(batch, settlement)
-            for total in batch.of(SessionTotal):
-                self._keep_total(total)
-                settlement.booking.sessions.add(total.session)
-            for breakdown in batch.of(Breakdown):
-                self.database.keep_note("breakdown", breakdown.thread, breakdown)
-            self._keep_limits(batch.of(Limit))
-            self._keep_marks(marks)
-            self._keep_positions(batch.of(Position))
-            self._keep_hearings(batch.of(Heard) + [Heard("otlp", self._clock())] * reported)
-            written = settlement.finish()
-        if erased:
+        has_telemetry = any(request.source == "otlp" for request in requests)
+        while True:
+            if models:
+                self.prices.learn(models)
+            with self.database.transaction(write=True, flush=has_telemetry):
+                prices = self.prices.current(models)
+                if models <= prices.by_model.keys():  # or another process has just changed the edition
+                    written, has_erased = self._write(batch, prices, has_telemetry)
+                    break
+        if has_erased:
             self.database.purge()
         return written
-
-    def prepare_prices(self) -> None:
-        """Start on the price list in the background, if it will be needed."""
-        with self.database.explained():
-            if not self._prices_are_current():
-                self._price_list.prepare()
-
-    def prices_for(self, models: Collection[str] = ()) -> Prices:
-        """Rates are kept in the store, so that the price list is loaded only for a new model or a new edition."""
-        if self._prices is None:
-            with self.database.transaction():
-                current = self._prices_are_current()
-                stored, used = self._reader.prices(), set() if current else self._reader.models()
-            self._prices = stored if current else self._adopt_edition(stored, used | set(models))
-        if unknown := {model for model in models if model and model not in self._prices.by_model}:
-            found = self._price_list.look_up(unknown)
-            with self.database.transaction(write=True):
-                self._note_prices(found)
-            self._prices = Prices({**self._prices.by_model, **found})
-        return self._prices
 
     def claim_alert(self, episode: str, alert: Alert, hold: int) -> bool:
         """Record an alert unless its episode is still held, and hold it. True for just one of several monitors."""
         now = self._clock()
         with self.database.transaction(write=True):
-            query = "UPDATE alerts SET held_until = ? WHERE episode = ? AND held_until >= ?"
+            query = "UPDATE raised_alerts SET held_until = ? WHERE episode = ? AND held_until >= ?"
             if self._sql.execute(query, (now + hold, episode, now)).rowcount:
                 return False
-            self._sql.execute("INSERT INTO alerts VALUES (?, ?, ?, ?)", (episode, now, now + hold, json.encode(alert)))
+            self.database.insert("INTO raised_alerts", [(episode, now + hold, *alert)])
             return True
 
     def tidy(self) -> None:
         """Drop what only the live screen needed. Requests stay for good."""
         now = self._clock()
         with self.database.transaction(write=True):
-            self._sql.execute("DELETE FROM pulses WHERE slot < ?", (now - PULSES_KEPT,))
-            self._sql.execute("DELETE FROM alerts WHERE held_until < ?", (now - 30 * DAY,))
-            self._sql.execute("DELETE FROM marks WHERE tag = 'Decision' AND at < ?", (now - DAY,))
+            self._sql.execute("DELETE FROM raised_alerts WHERE held_until < ?", (now - 30 * DAY,))
+            self._sql.execute("DELETE FROM thread_events WHERE type = 'Decision' AND at < ?", (now - DAY,))
 
-    def _erase_names(self, labels: Sequence[Label], settlement: Settlement) -> bool:
-        """Whether any withheld name had been stored. The alerts that quote it go with it."""
-        erased = False
+    def _write(self, batch: _Batch, prices: Prices, has_telemetry: bool) -> tuple[Written, bool]:
+        update, insert = Update(self._reader, prices), self.database.insert
+        has_erased = self._label_threads(batch.of(Label), update)
+        _update_threads(batch, update)
+        if requests := batch.of(Request):
+            update.add(requests)
+        for total in batch.of(SessionTotal):
+            self._keep_total(total)
+            update.unbalanced.add(total.session)
+        for breakdown in batch.of(Breakdown):
+            self.database.set_property("breakdown", breakdown.thread, breakdown)
+        for limit in batch.of(Limit):
+            self._keep_limit(limit)
+        marks: list[Mark] = [*batch.of(Tick), *batch.of(Compaction), *batch.of(Loaded), *batch.of(Stop)]
+        marks += batch.of(Decision)
+        insert("OR IGNORE INTO thread_events", [(type(m).__name__, m.thread, m.at, as_json(m)) for m in marks])
+        insert("INTO tool_calls", list(map(astuple, batch.of(ToolCall))), _WITH_ITS_RESULT)
+        insert("INTO turns", list(map(astuple, batch.of(Turn))), _FROM_ITS_START)
+        positions = {position.path: astuple(position)[1:] for position in batch.of(Position)}
+        insert("OR REPLACE INTO files", [(path_hash(path), *values) for path, values in positions.items()])
+        self._keep_hearings(batch.of(Heard) + [Heard("otlp", self._clock())] * has_telemetry)
+        return update.finish(), has_erased
+
+    def _label_threads(self, labels: Sequence[Label], update: Update) -> bool:
+        """Whether a name that is now withheld had been stored. The alerts that quote it go with it."""
+        update.load(label.thread for label in labels)
+        has_erased = False
         for label in labels:
-            thread = settlement.thread(label.thread)
+            thread = update.thread(label.thread)
             if label.withheld and label.withheld in (thread.name, thread.chosen_name):
-                quoted = json.encode(label.withheld).decode()[1:-1]
-                self._sql.execute("DELETE FROM alerts WHERE instr(CAST(body AS TEXT), ?)", (quoted,))
-                erased = True
-        return erased
+                self._sql.execute("DELETE FROM raised_alerts WHERE instr(message, ?)", (label.withheld,))
+                has_erased = True
+            thread.label(label)
+            if label.account not in ("", thread.account) and thread.session:
+                self.database.insert("OR IGNORE INTO copied_sessions", [(label.account, thread.session)])
+        return has_erased
 
-    def _prices_are_current(self) -> bool:
-        return self._reader.note(str, "price edition") == self._price_list.edition
+    def _keep_total(self, total: SessionTotal) -> None:
+        query = "SELECT * FROM client_totals WHERE session = ? AND live = ? AND run = ?"
+        if row := self._sql.execute(query, (total.session, total.live, total.run)).fetchone():
+            total = combined(SessionTotal(*row), total)
+        self.database.insert("OR REPLACE INTO client_totals", [astuple(total)])
 
-    def _adopt_edition(self, stored: Prices, models: set[str]) -> Prices:
-        prices = Prices(self._price_list.look_up(models - {""}))
-        changed = [model for model in models if prices.by_model.get(model) != stored.by_model.get(model)]
-        with self.database.transaction(write=True):
-            self._sql.execute("DELETE FROM notes WHERE topic = 'price'")
-            self._note_prices(prices.by_model)
-            self.database.keep_note("price edition", "", self._price_list.edition)
-            settlement = Settlement(self._reader, prices, self._clock())
-            for thread in self._reader.threads_using(changed):
-                settlement.reprice(thread)
-            settlement.finish()
-        return prices
-
-    def _keep_limits(self, limits: Sequence[Limit]) -> None:
-        for limit in limits:
-            known = self._reader.note(Limit, "limit", limit.window)
-            if known is None or _freshness(limit) > _freshness(known):
-                self.database.keep_note("limit", limit.window, limit)
-
-    def _keep_marks(self, marks: Sequence[Mark]) -> None:
-        rows = [(type(mark).__name__, mark.thread, mark.at, json.encode(mark)) for mark in marks]
-        self.database.insert("OR IGNORE INTO marks", rows)
-
-    def _keep_positions(self, positions: Sequence[Position]) -> None:
-        last = {position.path: position for position in positions}.values()
-        self.database.insert("OR REPLACE INTO positions", [(p.path, p.stamp, p.skipped, json.encode(p)) for p in last])
+    def _keep_limit(self, limit: Limit) -> None:
+        query = """SELECT percent, resets FROM limit_readings WHERE account = ? AND window = ? AND at <= ?
+            ORDER BY at DESC LIMIT 1"""
+        before = self._sql.execute(query, (limit.account, limit.window, limit.at)).fetchone()
+        if before != (limit.percent, limit.resets):
+            self.database.insert("OR REPLACE INTO limit_readings", [astuple(limit)])
 
     def _keep_hearings(self, hearings: Sequence[Heard]) -> None:
         for source, at in dict(sorted([(heard.source, heard.at) for heard in hearings])).items():
-            if at > (self._reader.note(int, "heard", source) or 0) + SECOND:
-                self.database.keep_note("heard", source, at)
-
-    def _keep_total(self, total: SessionTotal) -> None:
-        """Every total written at an exit stays, since a fork may start from it. Of live ones, the fullest."""
-        key = (total.session, -1 - total.started if total.live else total.cost)
-        stored = self._sql.execute("SELECT body FROM session_totals WHERE session = ? AND live_or_cost = ?", key)
-        total = fullest([*(json.decode(body, type=SessionTotal) for (body,) in stored), total])
-        self._sql.execute("REPLACE INTO session_totals VALUES (?, ?, ?, ?)", (*key, total.started, json.encode(total)))
-
-    def _note_prices(self, by_model: Mapping[str, Sequence[Rates]]) -> None:
-        for model, rates in by_model.items():
-            self.database.keep_note("price", model, rates)
+            if at > (self._reader.property(int, "heard", source) or 0) + SECOND:
+                self.database.set_property("heard", source, at)
 
 
-def _update_threads(batch: _Batch, settlement: Settlement) -> None:
-    for label in batch.of(Label):
-        settlement.thread(label.thread).label(label)
+def _update_threads(batch: _Batch, update: Update) -> None:
+    update.load(activity.thread for activity in batch.of(Activity))
     for activity in batch.of(Activity):
-        settlement.thread(activity.thread).observe(activity)
+        update.thread(activity.thread).observe(activity)
     for tick in batch.of(Tick):
-        settlement.thread(tick.thread).cover(tick.at, tick.at)
-        settlement.booking.note_change(tick.thread, tick.at)
-    for run in batch.of(Run):
-        settlement.thread(run.thread).cover(run.at, run.at)
+        update.thread(tick.thread).cover(tick.at, tick.at)
+    for turn in batch.of(Turn):
+        if turn.schedule:
+            update.thread(turn.schedule).cover(turn.at, turn.at)
     for schedule in batch.of(Schedule):
-        thread = settlement.thread(schedule.thread)
+        thread = update.thread(schedule.thread)
         thread.schedule = later(thread.schedule, schedule)
     for commands in batch.of(Commands):
-        thread = settlement.thread(commands.thread)
+        thread = update.thread(commands.thread)
         thread.commands = later(thread.commands, commands)
     for stop in batch.of(Stop):
-        thread = settlement.thread(stop.thread)
+        thread = update.thread(stop.thread)
         thread.stop = later(thread.stop, stop)
-
-
-def _freshness(limit: Limit) -> tuple[int, int]:
-    return limit.resets or 0, limit.at

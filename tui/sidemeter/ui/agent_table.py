@@ -46,7 +46,7 @@ def agent_table(tree: Tree, now: int, width: int, height: int, memo: Memo) -> Fr
     count = f" {shown.start + 1}-{shown.stop}/{len(tree.items)}" if len(shown) < len(tree.items) else ""
     heading = memo.part(_heading, (grid.widths, width, tree.sort, count), partial(_heading, grid, tree.sort, count))
     lines, hotspots = list(heading.lines), list(heading.hotspots)
-    top = max([max(item.row.pulse) for item in tree.items if item.shape == "thread"], default=0)
+    top = max([max(item.row.by_minute) for item in tree.items if item.shape == "thread"], default=0)
     for index in shown:
         item, gutter = tree.items[index], "▌" if index == tree.cursor else " "
         # A thread's line does not depend on the others of its session.
@@ -122,7 +122,9 @@ def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
         return {"cost": styled(cost_text(total(each.own for each in item.folded)), "dim")}
     whole = item.shape == "session"
     spent, recent = (session.total, session.recent) if whole else (row.spent, row.recent)
-    rate, pulse, alive = (session.rate, session.pulse, session.alive) if whole else (row.rate, row.pulse, row.alive)
+    rate, pulse, alive = (
+        (session.rate, session.by_minute, session.alive) if whole else (row.rate, row.by_minute, row.alive)
+    )
     young = row.kind == "schedule" or (now - row.started < RECENT and row.kind != "session")
     cells = {
         "idle": _state(row, now),

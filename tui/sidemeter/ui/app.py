@@ -18,12 +18,12 @@ from textual.worker import Worker
 from sidemeter.control import setup
 from sidemeter.control.plan import Target, idle_targets
 from sidemeter.control.programs import jump_to_pane
-from sidemeter.engine.alarm import terminal_signals
-from sidemeter.engine.monitor import Monitor
-from sidemeter.engine.viewer import RANGES
 from sidemeter.errors import SidemeterError
 from sidemeter.layout import Role, styled
 from sidemeter.ledger.snapshot import Alert, Snapshot
+from sidemeter.monitor.alarm import terminal_signals
+from sidemeter.monitor.monitor import Monitor
+from sidemeter.monitor.viewer import RANGES
 from sidemeter.ui.actions import ACTIONS, Keymap
 from sidemeter.ui.canvas import Canvas
 from sidemeter.ui.dashboard import Dashboard
@@ -246,9 +246,12 @@ class SidemeterApp(App[None], inherit_bindings=False):
         self.push_screen(Dialog("Help", lambda width, _: help_lines(self.keymap, width), [], self.keymap, self.palette))
 
     def action_setup(self) -> None:
-        places = self.monitor.places
         try:
-            change = setup.plan_setup(places, self.monitor.config.receiver, os.environ)
+            plans = [
+                (each, setup.plan_setup(each, self.monitor.config.receiver, os.environ))
+                for each in self.monitor.places.each()
+            ]
+            places, change = next((plan for plan in plans if plan[1].lines), plans[0])  # one folder at a time
         except SidemeterError as error:
             return self._tell("Cannot connect", [str(error)])
         if not change.lines:

@@ -36,7 +36,9 @@ def header(snapshot: Snapshot, width: int) -> list[Line]:
     if idle := sum(row.is_idle for row in snapshot.rows()):
         figures.insert(3, styled(f"{idle} idle", "warn"))
     plan = [
-        styled(limit_text(limit, snapshot.now), "warn" if limit.percent >= _NEARING_PERCENT else "text")
+        styled(
+            limit_text(limit, snapshot.limits, snapshot.now), "warn" if limit.percent >= _NEARING_PERCENT else "text"
+        )
         for limit in snapshot.limits
     ]
     if not plan:
@@ -57,10 +59,10 @@ def banner(snapshot: Snapshot, notice: Line, width: int) -> Line:
     """The one most urgent thing. A fault outranks all but the newest alert."""
     now = snapshot.now
     at, message = next(((alert.at, alert.message) for alert in snapshot.alerts), (0, ""))
-    for entry in snapshot.misses[-1:]:
+    for miss in snapshot.misses[-1:]:
         # A miss leads even over an alert that it set off a moment later.
-        if entry.request.at + _SET_OFF_WITHIN > at and (found := snapshot.find(entry.request.thread)):
-            at, forms = entry.request.at, miss_messages(entry, found[1].shown_name)
+        if miss.at + _SET_OFF_WITHIN > at and (found := snapshot.find(miss.thread)):
+            at, forms = miss.at, miss_messages(miss, found[1].shown_name)
             message = next((form for form in forms if width_of(styled(form)) < width - 9), forms[-1])
     when = f"{clock_time(at, now)} " if at and (width >= 60 or now - at > MINUTE) else ""
     latest: Line = [(" ▲ ", "bad"), (when, "dim"), (message, "bad")]

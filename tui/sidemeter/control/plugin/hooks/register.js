@@ -180,7 +180,9 @@ async function readSchedules($, state) {
 async function readUsage($, state) {
   const { cost, startedAt, rateLimits } = await $.session.usage()
   const limits = rateLimits.map(({ kind, percentUsed, resetsAt }) => ({ kind, percentUsed, resetsAt }))
-  const figures = { cost: cost.usd, startedAt, limits }
+  // A resumed session's count does not start from nothing, and two processes can take up the same one.
+  const first = state.usage?.first ?? [Date.now(), cost.usd]
+  const figures = { cost: cost.usd, startedAt, limits, first }
   const at = state.usage?.at
   if (JSON.stringify({ ...figures, at }) !== JSON.stringify(state.usage)) state.usage = { ...figures, at: Date.now() }
 }

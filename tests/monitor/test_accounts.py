@@ -1,0 +1,64 @@
+"""Several Claude Code folders at once."""
+
+import json
+import os
+
+import pytest
+
+from sidemeter.units import DAY, now
+from tests.home import wait_until
+from tests.wire import SESSION, append, cost_state, logs, record, reply, usage, write
+
+
+@pytest.mark.parametrize("named_in", ["variable", "config"])
+def test_every_folder_is_watched_live(home, books, named_in):
+    other = home.places.of_folder(home.folder / "other")
+    if named_in == "variable":
+        home.env["CLAUDE_CONFIG_DIR"] += ",~/other"
+    else:
+        home.configure(f"claude_folders = {json.dumps(['~/other'])}")
+    with home.serving():
+        write(home.places, reply("a", base=now()))
+        write(other, reply("b", base=now(), sessionId="s2"), session="s2")
+        wait_until(lambda: {row["name"] for row in books.rows("account").values()} == {"claude", "other"})
+    assert home.total()["requests"] == 2
+
+
+def test_telemetry_counts_for_its_sessions_folder_or_else_for_every_folder(home):
+    other = home.places.of_folder(home.folder / "other")
+    write(other, reply("b", sessionId="s2"), session="s2")
+    with home.serving():
+        home.post(logs(record("a"), record("title", query_source="title", **{"session.id": "s2"})))
+    assert home.json("report", CLAUDE_CONFIG_DIR=str(other.claude))["total"]["requests"] == 3
+    assert home.total()["requests"] == 1
+
+
+def test_a_folder_that_was_moved_keeps_its_history(home):
+    write(home.places, reply("a"))
+    home.total()
+    moved = home.places.claude.rename(home.folder / "moved")
+    assert home.json("report", CLAUDE_CONFIG_DIR=str(moved))["total"]["requests"] == 1
+
+
+def aged(path, days):
+    os.utime(path, ((now() - days * DAY) / 1000,) * 2)
+
+
+def test_a_first_report_on_recent_days_reads_only_what_can_matter(home, books):
+    long_ago = now() - 9 * DAY
+    aged(write(home.places, reply("old", base=long_ago, sessionId="old"), session="old"), 9)
+    aged(write(home.places, reply("a", 0, usage(0, 50_000), base=long_ago), agent="a1"), 9)
+    write(home.places, reply("b", 0, usage(0, 50_000), base=now()), cost_state(2.5, started=long_ago))
+    assert home.json("report", "--since", "3d")["total"]["cost_usd"] == 1.5
+    assert list(books.rows("session")) == [SESSION]
+    assert home.total()["requests"] == 3
+
+
+def test_a_recent_fork_brings_in_its_old_parent(home):
+    long_ago = now() - 9 * DAY
+    first = reply("a", 0, usage(0, 50_000), base=long_ago, session_id=SESSION)
+    aged(write(home.places, first, cost_state(1.25, started=long_ago)), 8)
+    own = reply("b", 0, usage(0, 50_000), base=now(), sessionId="fork", session_id="fork")
+    path = write(home.places, first | {"sessionId": "fork"}, own, session="fork")
+    append(path, cost_state(2.35, started=long_ago))
+    assert home.json("report", "--since", "3d")["total"]["cost_usd"] == 1.1

@@ -1,0 +1,1 @@
+"""Brings events in: the bus, the tailer and watcher, the OTLP receiver, and the import of history."""

@@ -1,0 +1,132 @@
+"""Stores everything new in the files in one go, on every core when there is much of it."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from sidemeter import units
+from sidemeter.config import Config
+from sidemeter.events import Event, Position
+from sidemeter.ingest.tailer import bytes_to_read, read_new
+from sidemeter.places import Places
+from sidemeter.sources.files import File
+from sidemeter.sources.price_list import GenaiPrices
+from sidemeter.store.database import Database, Progress
+from sidemeter.store.reader import Reader
+from sidemeter.store.writer import Writer
+
+_SMALLEST_JOB = 24 * 2**20
+_LARGEST_JOB = 160 * 2**20
+_JOBS_A_CHECKPOINT = 3
+_PAUSE_S = 0.03
+_WORKERS = min(4, os.cpu_count() or 1)
+
+Job = list[tuple[File, Position]]
+Failures = dict[str, OSError]
+"""By the path that could not be read."""
+
+
+class CaughtUp(NamedTuple):
+    writer: Writer
+    failures: Failures
+
+
+def open_writer(
+    places: Places, config: Config, clock: units.Clock = units.now, migrating: Progress | None = None
+) -> Writer:
+    return Writer(Database(places.store, migrating=migrating), GenaiPrices(config.prices), clock)
+
+
+def unread(files: Sequence[File], reader: Reader) -> list[File]:
+    """The files that changed since they were last read, newest first."""
+    with reader.database.transaction():
+        changed = reader.changed({file.path: file.stamp for file in files})
+    return sorted([file for file in files if file.path in changed], key=lambda file: -file.modified)
+
+
+def catch_up(
+    writer: Writer, config: Config, files: Callable[[], Sequence[File]], progress: Progress, in_background: bool = False
+) -> CaughtUp:
+    """The writer that comes back may be a new one: SQLite's locks do not survive the fork that starts a worker.
+
+    In the background, a monitor has live events to store too, so commits are small, with a pause after each.
+    """
+    try:
+        writer.prices.prepare()
+        jobs = list(plan(files(), Reader(writer.database), _SMALLEST_JOB if in_background else _LARGEST_JOB))
+        if len(jobs) <= 1:
+            events, failures = read_job(jobs[0] if jobs else [])
+            writer.prices.adopt()
+            if events:
+                writer.write(events)
+            return CaughtUp(writer, failures)
+
+        from concurrent.futures import as_completed
+
+        from sidemeter.ingest.workers import workers
+
+        writer.database.close()
+        progress(0)
+        with workers(_WORKERS) as (pool, lock):
+            with lock:  # the workers read meanwhile, and then find the prices stored
+                pause = _PAUSE_S if in_background else 0
+                results = [pool.submit(_work, job, writer.database.path, config, pause) for job in jobs]
+                writer = writer.reopened()
+                writer.prices.adopt()
+            failures = {}
+            for done, result in enumerate(as_completed(results), 1):
+                failures |= result.result()
+                if (len(jobs) - done) % _JOBS_A_CHECKPOINT == 1:  # the last comes while the last job runs
+                    writer.database.checkpoint()
+                progress(done / len(jobs))
+        return CaughtUp(writer, failures)
+    except BaseException:
+        writer.database.close()
+        raise
+
+
+def plan(files: Sequence[File], reader: Reader, largest: int = _LARGEST_JOB) -> Iterator[Job]:
+    """Few jobs, since ids fall at random and so each commit rewrites much of their indexes.
+
+    The first differ in size, so that the workers do not all come to write at once. The last are small, so that they
+    end together.
+    """
+    files = unread(files, reader)
+    with reader.database.transaction():
+        positions = reader.positions(file.path for file in files)
+    sizes = [bytes_to_read(file, positions[file.path]) for file in files]
+    job: Job = []
+    left, taken, done = sum(sizes), 0, 0
+    for file, size in zip(files, sizes, strict=True):
+        job.append((file, positions[file.path]))
+        taken += size
+        wanted = min(left // (2 * _WORKERS), 2 * done or left // (6 * _WORKERS))
+        if taken >= min(largest, max(_SMALLEST_JOB, wanted)):
+            yield job
+            job, left, taken, done = [], left - taken, 0, done + taken
+    if job:
+        yield job
+
+
+def read_job(job: Job) -> tuple[list[Event], Failures]:
+    events: list[Event] = []
+    failures = {}
+    for file, position in job:
+        try:
+            for batch in read_new(file, position):
+                events += batch
+        except OSError as error:
+            failures[file.path] = error
+    return events, failures
+
+
+def _work(job: Job, store: Path, config: Config, pause: float) -> Failures:
+    from sidemeter.ingest.workers import turn
+
+    events, failures = read_job(job)
+    with closing(Database(store)) as database, turn(pause):
+        database.expect_bulk()
+        Writer(database, GenaiPrices(config.prices), units.now).write(events)
+    return failures

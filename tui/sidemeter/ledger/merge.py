@@ -1,0 +1,127 @@
+"""One request, however many sources observed it, in whatever order and however often."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from sidemeter.request import UNATTRIBUTED, Request
+from sidemeter.units import MINUTE, SECOND
+
+TWIN_WINDOW = MINUTE
+"""How far apart two observations that share no id may be, and still be of one request."""
+_SUMMARY_TWIN_WINDOW = 5 * SECOND
+
+_UNJUDGED = {
+    **dict.fromkeys(("account", "agent_type", "miss_cause"), ""),
+    **dict.fromkeys(("cost", "client_cost", "lifetime", "miss_tokens", "miss_cost", "miss_gap"), 0),
+    "basis": "unpriced",
+}
+
+in_order: Callable[[Request], tuple[int, str]] = attrgetter("at", "key")
+
+_Pair = tuple[int, str, str]
+"""How unlike two observations are, the key of the files', and the key of telemetry's."""
+
+
+def merge(stored: Iterable[Request], observed: Iterable[Request]) -> list[Request]:
+    """Keep each source's best observation of each request, then pair the files' with telemetry's.
+
+    A stored request stands for its own observations, since whatever the ledger added to it is worked out again.
+    """
+    local: dict[str, Request] = {}
+    reported: dict[str, Request] = {}
+    for request in (*stored, *observed):
+        for observation in request.observations or (request,):
+            best = reported if observation.source == "otlp" else local
+            rival = best.setdefault(observation.key, observation)
+            if rival is not observation and _rank(observation) > _rank(rival):
+                best[observation.key] = observation
+    for key in [former_key(each) for each in local.values() if not each.request_id]:
+        if key in local and not local[key].request_id:
+            del local[key]
+    if not (local and reported):
+        return [*local.values(), *reported.values()]
+
+    joined = []
+    for candidates in (_same_id, _twins):
+        for _, local_key, reported_key in sorted(candidates(local.values(), reported)):
+            if local_key in local and reported_key in reported:
+                joined.append(_join(local.pop(local_key), reported.pop(reported_key)))
+    return [*joined, *local.values(), *reported.values()]
+
+
+def former_key(observation: Request) -> str:
+    """A reply with no request id is known by its message id and its time. Format 2 stored it under the id alone."""
+    message_id, has_time, _ = observation.key.partition(" at ")
+    return message_id if has_time and observation.counted else ""
+
+
+def fingerprint(observation: Request) -> tuple[bool, int, int, int]:
+    """What twins have in common."""
+    return observation.kind == "summary", observation.input, observation.read, observation.write
+
+
+def _rank(each: Request) -> tuple[object, ...]:
+    """The maker of a request beats a copy; then the line with final usage wins, whole; then the newer reader."""
+    is_fuller = each.output, each.prompt, each.reader, not each.unfinished, each.reported_cost or 0
+    tie_break = each.at, each.thread, each.duration, each.origin, each.after
+    return -each.claim, *is_fuller, *tie_break
+
+
+def _same_id(local: Iterable[Request], reported: Mapping[str, Request]) -> Iterator[_Pair]:
+    for ours in local:
+        if theirs := reported.get(ours.request_id):
+            yield abs(ours.prompt - theirs.prompt), ours.key, theirs.key
+
+
+def _twins(local: Iterable[Request], reported: Mapping[str, Request]) -> Iterator[_Pair]:
+    """Pair observations by their tokens and time, where either has no request id."""
+    by_tokens = defaultdict(list)
+    for theirs in reported.values():
+        by_tokens[fingerprint(theirs)].append(theirs)
+    for ours in local:
+        for theirs in by_tokens.get(fingerprint(ours), ()):
+            if (ours.request_id and theirs.request_id) or not ours.counted:
+                continue
+            apart = abs(ours.at - theirs.at)
+            if ours.kind == "summary":
+                near = apart <= _SUMMARY_TWIN_WINDOW
+            else:
+                near = apart <= TWIN_WINDOW and ours.session == theirs.session
+            if near and (ours.thread == theirs.thread or theirs.thread.endswith(UNATTRIBUTED)):
+                yield apart, ours.key, theirs.key
+
+
+def _join(local: Request, reported: Request) -> Request:
+    """Telemetry has the final figures. The files know who asked, where and why."""
+    local, reported = _as_observed(local), _as_observed(reported)
+    return replace(
+        local,
+        request_id=reported.key,
+        session=reported.session,
+        at=reported.at,
+        duration=reported.duration or local.duration,
+        model=reported.model,
+        input=reported.input,
+        output=reported.output,
+        read=reported.read,
+        write=reported.write,
+        write_1h=reported.write_1h or min(reported.write, local.write_1h),
+        fast=reported.fast,
+        version=local.version or reported.version,
+        effort=local.effort or reported.effort,
+        after=reported.after or local.after,
+        turn=local.turn or reported.turn,
+        reported_cost=reported.reported_cost,
+        unfinished=False,
+        observations=(local, reported),
+    )
+
+
+def _as_observed(request: Request) -> Request:
+    """Without what the ledger added, if it had been stored alone."""
+    if request.source == "debug":
+        request = replace(request, write_1h=0)
+    return replace(request, **_UNJUDGED)

@@ -1,0 +1,67 @@
+"""Stops agents without asking, on fresh evidence alone, and says so whenever it cannot."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+
+from sidemeter.config import Guards
+from sidemeter.control.plan import Target
+from sidemeter.control.stop import Outcome
+from sidemeter.ledger.guards import guard_reason, guard_trouble
+from sidemeter.ledger.snapshot import Snapshot
+from sidemeter.monitor.alarm import Alarm
+from sidemeter.monitor.collector import Collector
+from sidemeter.pace import until_next_second
+from sidemeter.units import MINUTE, SECOND, Clock
+
+_LOOK_GOOD_FOR = 2 * SECOND
+_TRIED_AGAIN_AFTER = MINUTE
+
+
+def guard_targets(snapshot: Snapshot, guards: Guards) -> list[tuple[Target, str]]:
+    return [
+        (Target(session, row), reason)
+        for session in snapshot.sessions
+        for row in session.rows
+        if (reason := guard_reason(session, row, guards))
+    ]
+
+
+class Guard:
+    def __init__(
+        self,
+        guards: Guards,
+        collector: Collector,
+        alarm: Alarm,
+        look: Callable[[], Awaitable[Snapshot]],
+        stop: Callable[[Sequence[Target], str], Awaitable[list[Outcome]]],
+        clock: Clock,
+    ) -> None:
+        self._guards, self._collector, self._alarm = guards, collector, alarm
+        self._look, self._stop, self._clock = look, stop, clock
+        self._left_alone_until: dict[str, int] = {}
+
+    async def run(self, latest: Callable[[], Snapshot | None]) -> None:
+        """What the monitor shows only raises a suspicion. While its store is failing, it shows nothing of use."""
+        while True:
+            await asyncio.sleep(until_next_second())
+            snapshot = latest()
+            if snapshot is None or self._collector.is_behind or self._due(snapshot):
+                snapshot = await self._look()
+                # A pause between the look and the stop would make it old evidence after all.
+                if self._clock() - snapshot.now < _LOOK_GOOD_FOR:
+                    for target, reason in self._due(snapshot):
+                        self._left_alone_until[target.row.key] = snapshot.now + _TRIED_AGAIN_AFTER
+                        self._collector.spawn(self._stop_and_tell(target, reason))
+            troubles = [guard_trouble(session, self._guards, snapshot.now) for session in snapshot.sessions]
+            self._collector.report("guards", "; ".join(filter(None, troubles)))
+
+    def _due(self, snapshot: Snapshot) -> list[tuple[Target, str]]:
+        self._left_alone_until = {key: at for key, at in self._left_alone_until.items() if at > snapshot.now}
+        return [each for each in guard_targets(snapshot, self._guards) if each[0].row.key not in self._left_alone_until]
+
+    async def _stop_and_tell(self, target: Target, reason: str) -> None:
+        outcomes = await self._stop([target], reason)
+        for outcome in outcomes:
+            self._alarm.raise_once("guard", f"{outcome.message(outcome.row.name)} ({reason})", outcome.row.key)
+        if not any(outcome.failure for outcome in outcomes):  # if it is resumed, it is guarded again at once
+            self._left_alone_until[target.row.key] = self._clock() + 3 * SECOND

@@ -1,0 +1,124 @@
+"""The ways in which spend can be split and filtered, and the name of each value."""
+
+import os
+from collections.abc import Collection, Mapping
+
+from sidemeter.errors import SidemeterError
+from sidemeter.events import Turn
+from sidemeter.ledger.names import folder_names
+from sidemeter.ledger.tally import KIND_NAMES
+from sidemeter.places import COWORK
+from sidemeter.reports.cells import short_model
+from sidemeter.request import CLAUDE_CODE
+from sidemeter.store.reader import Reader
+from sidemeter.store.sums import Query
+from sidemeter.units import local
+
+COLUMNS = {"agent": "thread", "source": "kind", "agent-type": "agent_type"}
+"""The store's column for each dimension that has another name there."""
+STARTED_BY = {
+    "": "you",
+    "notification": "an agent's report",
+    "scheduled": "a schedule",
+    "peer": "another session",
+    "teammate": "a teammate",
+}
+
+_NONE = {
+    "account": "(no folder)",
+    "branch": "(no branch)",
+    "agent-type": "(main thread or unknown)",
+    "skill": "(no skill)",
+    "turn": "(no turn)",
+}
+_MOST_CANDIDATES = 8
+
+
+def column_of(dimension: str) -> str:
+    return COLUMNS.get(dimension, dimension)
+
+
+def names(reader: Reader, dimension: str, keys: Collection[str]) -> dict[str, str]:
+    known = _known_names(reader, dimension, keys)
+    return {key: known.get(key, key) if key else _NONE.get(dimension, "unknown") for key in keys}
+
+
+def turn_name(turn: Turn) -> str:
+    time = f"{local(turn.at):%b %d %H:%M}"
+    return time if turn.origin is None else f"{time}, started by {STARTED_BY[turn.origin]}"
+
+
+def filtered(reader: Reader, query: Query, wanted: Mapping[str, str]) -> Query:
+    """The query, narrowed to the one value of each dimension that the user means."""
+    for dimension, text in wanted.items():
+        query = query.narrowed(**{column_of(dimension): [resolve(reader, query, dimension, text)]})
+    return query
+
+
+def resolve(reader: Reader, query: Query, dimension: str, text: str) -> str:
+    """From a name as shown, an id, or the start of just one of either. Of several, those outside the query give way."""
+    column = column_of(dimension)
+    named = names(reader, dimension, _values(reader, dimension))
+    matches = _matches(dimension, named, text)
+    if len(matches) > 1:
+        inside = set(reader.sums.values_of(column, query.narrowed(**{column: matches})))
+        matches = [key for key in matches if key in inside] or matches
+    if not matches:
+        raise SidemeterError(f"{text!r} matches no {dimension}; `sidemeter report --by {dimension}` lists them")
+    if len(matches) > 1:
+        listed = [
+            key if named[key] == key else f"{named[key]} ({key})" for key in sorted(matches, key=named.__getitem__)
+        ]
+        more = f", and {len(listed) - _MOST_CANDIDATES} more" if len(listed) > _MOST_CANDIDATES else ""
+        raise SidemeterError(
+            f"{text!r} matches more than one {dimension}: {', '.join(listed[:_MOST_CANDIDATES])}{more}"
+        )
+    return matches[0]
+
+
+def _values(reader: Reader, dimension: str) -> set[str]:
+    values = set(reader.sums.values_of(column_of(dimension), Query()))
+    if dimension == "client":
+        values.add(CLAUDE_CODE)
+    return values
+
+
+def _matches(dimension: str, named: Mapping[str, str], text: str) -> list[str]:
+    if text in named:
+        return [text]
+    if dimension in ("project", "account") and (os.sep in text or text == "."):
+        folder = os.path.realpath(os.path.expanduser(text))
+        if folder in named:
+            return [folder]
+    wanted = text.strip().casefold()
+    spellings = {key: _spellings(dimension, key, name) for key, name in named.items()} if wanted else {}
+    exact = [key for key, known_as in spellings.items() if wanted in known_as]
+    return exact or [key for key, known_as in spellings.items() if any(each.startswith(wanted) for each in known_as)]
+
+
+def _spellings(dimension: str, key: str, name: str) -> set[str]:
+    known_as = {key, name}
+    if dimension == "model":
+        known_as.add(short_model(key))
+    elif dimension in ("project", "account"):
+        known_as |= {os.path.basename(key), name.lstrip(".")}
+    elif dimension == "agent":
+        known_as |= set(name.split(": ", 1))  # a teammate's name, and its task
+    return {each.casefold() for each in known_as}
+
+
+def _known_names(reader: Reader, dimension: str, keys: Collection[str]) -> Mapping[str, str]:
+    match dimension:
+        case "session" | "agent":
+            return reader.threads.titles(keys)
+        case "project":
+            return reader.project_names()
+        case "account":
+            return {
+                key: "Cowork" if key.endswith(COWORK) else name for key, name in folder_names(reader.accounts()).items()
+            }
+        case "source":
+            return {str(kind): name for kind, name in KIND_NAMES.items()}
+        case "turn":
+            return {key: turn_name(turn) for key, turn in reader.turns(keys).items()}
+    return {}
