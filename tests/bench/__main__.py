@@ -16,13 +16,13 @@ class Bench:
     def __init__(self, options, scratch):
         self._scratch, self.seed, self.path = scratch, options.seed, os.environ["PATH"]
         self.kept = Path(options.keep or scratch) / f"seed-{options.seed}"
-        self.ccusage, self.otel_tui = shutil.which("ccusage"), shutil.which("otel-tui")
+        self.ccusage = shutil.which("ccusage")
 
     def scratch(self):
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
     def say(self, what, figure):
-        print(f"{what:<72}{figure:>14}", flush=True)
+        print(f"{what:<72}{figure:>18}", flush=True)
 
 
 def run_suite(name, bench):

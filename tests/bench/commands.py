@@ -6,9 +6,8 @@ import subprocess
 import time
 from statistics import median
 
-from sidemeter.commands.present import present
-
 from sidemeter.config import Config
+from sidemeter.monitor.lookout import Lookout
 from sidemeter.ui.pages import load_page
 from tests.bench import homes
 from tests.home import SIDEMETER, Home
@@ -16,7 +15,14 @@ from tests.home import SIDEMETER, Home
 COMMANDS = (
     "--help",
     "status",
+    "report --by agent --json",
     "report --by agent",
+    "report --by session",
+    "report --by branch",
+    "report --by hour",
+    "report --by turn",
+    "report --by turn --json",
+    "report --by turn --session {session}",
     "report --by project --since 36h",
     "misses",
     "advice",
@@ -34,9 +40,11 @@ def timed(command, env):
 
 
 def on_history(bench, name, claude, truth, runs=5):
-    home, first, repeated, peer = Home(bench.scratch(), claude), [], [], []
+    home, recent, first, repeated, peer = Home(bench.scratch(), claude), [], [], [], []
     for _ in range(runs):  # in turn, so that a slow moment falls on both
         shutil.rmtree(home.places.data, ignore_errors=True)
+        recent.append(timed([SIDEMETER, "report", "--since", "3d"], home.env)[0])
+        shutil.rmtree(home.places.data)
         for times in (first, repeated):
             seconds, output = timed([SIDEMETER, "report", "--json"], home.env)
             times.append(seconds)
@@ -44,17 +52,24 @@ def on_history(bench, name, claude, truth, runs=5):
         if bench.ccusage:
             env = home.env | {"PATH": bench.path}
             peer.append(timed([bench.ccusage, "daily", "--offline", "--json"], env)[0])
-    bench.say(f"{name}: first import and report", f"{median(first):.2f} s")
-    bench.say(f"{name}: repeated report", f"{median(repeated):.3f} s")
+
+    def say(what, times):
+        ratio = f", {median(peer) / median(times):.2f}×" if peer else ""
+        bench.say(f"{name}: {what}", f"{median(times):.3f} s{ratio}")
+
     bench.say(f"{name}: ccusage daily", f"{median(peer):.2f} s" if peer else "not installed")
+    say("first report on three days", recent)
+    say("first import and report", first)
+    say("repeated report", repeated)
+    session = home.json("report", "--by", "session")["rows"][0]["key"][:13]
     for command in COMMANDS:
-        seconds = median(timed([SIDEMETER, *command.split()], home.env)[0] for _ in range(runs))
-        bench.say(f"{name}: {command}", f"{seconds:.3f} s")
-    with present(home.places, Config()) as (_, snapshot):
-        for view in VIEWS:
-            began = time.perf_counter()
-            load_page(home.places, view, snapshot, None, 100)
-            bench.say(f"{name}: {view} view", f"{time.perf_counter() - began:.3f} s")
+        arguments = command.format(session=session).split()
+        say(command, [timed([SIDEMETER, *arguments], home.env)[0] for _ in range(max(runs, 3))])
+    snapshot = Lookout(home.places, Config()).look()
+    for view in VIEWS:
+        began = time.perf_counter()
+        load_page(home.places, view, snapshot, None, 100)
+        bench.say(f"{name}: {view} view", f"{time.perf_counter() - began:.3f} s")
     return home
 
 

@@ -1,4 +1,4 @@
-"""A flood of telemetry into the live screen, beside otel-tui."""
+"""A flood of telemetry into the live screen: fresh, and as a backlog of what the transcripts already hold."""
 
 import http.client
 import json
@@ -7,21 +7,23 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
-from itertools import chain, cycle, product
-from statistics import median
+from itertools import cycle
 
 import grpc
 
 from sidemeter.demo.client import iso
+from sidemeter.store.database import Database
+from sidemeter.store.reader import Reader
 from sidemeter.units import now
 from tests import wire
-from tests.bench.screen import mib, p95
+from tests.bench import homes
+from tests.bench.screen import p95
 from tests.home import SIDEMETER, Home, is_listening, wait_until
 from tests.terminal import Terminal
 
 _BATCH, _BATCHES, _AGENTS = 512, 300, 30
-_SENDERS = (4, 10)
-"""Each waits for its answer. Ten is how many an OpenTelemetry Collector runs by default."""
+_SENDERS = 4
+"""Each waits for its answer."""
 _BETWEEN_KEYS_S = 0.25
 _EXPORT = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
 # With those that `wire.record` always has, the attributes of a real 2.1.312 event.
@@ -62,7 +64,32 @@ def batches(seed):
         yield wire.logs(*map(record, range(batch * _BATCH, (batch + 1) * _BATCH)))
 
 
-def flood(home, protocol, prepared, senders):
+def backlog(home):
+    """The newest stored requests, oldest first, as a collector that had been holding them would send them."""
+    with closing(Database(home.places.store)) as database:
+        stored = list(Reader(database).requests.select("true ORDER BY at DESC LIMIT ?", _BATCH * _BATCHES))[::-1]
+
+    def record(request):
+        attributes = {
+            "request_id": request.request_id,
+            "session.id": request.session,
+            "agent_id": request.thread if request.kind == "agent" else None,
+            "query_source": _REST["query_source"] if request.kind == "agent" else "repl_main_thread",
+            "model": request.model,
+            "input_tokens": request.input,
+            "output_tokens": request.output,
+            "cache_read_tokens": request.read,
+            "cache_creation_tokens": request.write,
+            "cache_creation_1h_tokens": request.write_1h,
+            "cost_usd": request.cost / 10**9,
+            "prompt.id": request.turn,
+        }
+        return wire.record("", request.at + 40, **_REST | attributes)
+
+    return [json.dumps(wire.logs(*map(record, stored[n : n + _BATCH]))).encode() for n in range(0, len(stored), _BATCH)]
+
+
+def flood(home, protocol, prepared):
     """Requests acknowledged a second."""
     queue = iter(prepared)
 
@@ -80,50 +107,45 @@ def flood(home, protocol, prepared, senders):
                 assert (answer.read(), answer.status)[1] == 200
 
     began = time.perf_counter()
-    with ThreadPoolExecutor(senders) as pool:
-        for sender in [pool.submit(over_grpc if protocol == "grpc" else over_http) for _ in range(senders)]:
+    with ThreadPoolExecutor(_SENDERS) as pool:
+        for sender in [pool.submit(over_grpc if protocol == "grpc" else over_http) for _ in range(_SENDERS)]:
             sender.result()
-    return _BATCH * _BATCHES / (time.perf_counter() - began)
+    return _BATCH * len(prepared) / (time.perf_counter() - began)
 
 
-def into_sidemeter(bench, protocol, prepared, senders):
-    """The rate, the time that each key took, and the memory at the end and once the helper has gone."""
-    home, keys = Home(bench.scratch()), []
+def into_sidemeter(bench, how, home, protocol, prepared):
+    """Returns the totals before and after."""
+    before, keys, memory = home.total(), [], []
     with Terminal([SIDEMETER], home.env) as screen, ThreadPoolExecutor(1) as pool:
         wait_until(lambda: is_listening(home.http_port) and is_listening(home.grpc_port))
-        time.sleep(1)
-        rate = pool.submit(flood, home, protocol, prepared, senders)
+        time.sleep(2)
+        rate = pool.submit(flood, home, protocol, prepared)
         for key, shown in cycle((("6", "[6 Log]"), ("1", "[1 Agents]"))):  # each repaints the whole screen
             time.sleep(_BETWEEN_KEYS_S)
+            memory.append(screen.process.memory_info().rss)
             if rate.done():
                 break
             keys.append(screen.time_until(shown, partial(screen.type, key)))
-        memory = mib(screen.process)
-        wait_until(lambda: not screen.process.children())
-        memory += f", {mib(screen.process)}"
-    assert home.total()["requests"] == _BATCH * _BATCHES, "requests were lost"
-    return rate.result(), keys, memory
+    bench.say(f"{how}: requests stored", f"{rate.result():,.0f}/s")
+    bench.say(f"{how}: key to screen meanwhile, 95th percentile", f"{p95(keys) * 1000:.0f} ms")
+    bench.say(f"{how}: most memory meanwhile", f"{max(memory) / 2**20:.0f} MiB")
+    return before, home.total()
 
 
-def into_otel_tui(bench, protocol, prepared, senders):
-    home = Home(bench.scratch())
-    options = f"--disable-internal-metrics --host 127.0.0.1 --grpc {home.grpc_port} --http {home.http_port}"
-    with Terminal([bench.otel_tui, *options.split()], home.env) as screen:
-        wait_until(lambda: is_listening(home.http_port) and is_listening(home.grpc_port))
-        return flood(home, protocol, prepared, senders), mib(screen.process)
+def over_history(bench, name, home):
+    before, after = into_sidemeter(bench, f"{name}: backlog", home, "http/json", backlog(home))
+    assert (after["requests"], after["cost_usd"]) == (before["requests"], before["cost_usd"]), "the backlog added"
+    as_json = [json.dumps(batch).encode() for batch in batches(bench.seed)]
+    before, after = into_sidemeter(bench, f"{name}: fresh", home, "http/json", as_json)
+    assert after["requests"] - before["requests"] == _BATCH * _BATCHES, "requests were lost"
 
 
 def run(bench):
-    as_json = [json.dumps(batch).encode() for batch in batches(bench.seed)]
     as_protobuf = [wire.protobuf(batch) for batch in batches(bench.seed)]
-    ways = {"http/json": as_json, "http/protobuf": as_protobuf, "grpc": as_protobuf}
-    for senders, (protocol, prepared) in product(_SENDERS, ways.items()):
-        runs, how = [into_sidemeter(bench, protocol, prepared, senders) for _ in range(3)], f"{protocol} × {senders}"
-        rates, keys, memories = zip(*runs, strict=True)
-        bench.say(f"{how}: requests stored", f"{median(rates):,.0f}/s")
-        bench.say(f"{how}: key to screen meanwhile, 95th percentile", f"{p95([*chain(*keys)]) * 1000:.0f} ms")
-        bench.say(f"{how}: memory with the helper, and after it", memories[-1])
-        if bench.otel_tui:
-            rate, memory = into_otel_tui(bench, protocol, prepared, senders)
-            bench.say(f"{how}: otel-tui, in memory", f"{rate:,.0f}/s")
-            bench.say(f"{how}: otel-tui, memory afterwards", memory)
+    for protocol in ("http/protobuf", "grpc"):
+        _, after = into_sidemeter(bench, protocol, Home(bench.scratch()), protocol, as_protobuf)
+        assert after["requests"] == _BATCH * _BATCHES, "requests were lost"
+    homes.synthetic(bench.kept / "large", 150_000, bench.seed)
+    home = Home(bench.scratch(), bench.kept / "large")
+    home.total()
+    over_history(bench, "large", home)

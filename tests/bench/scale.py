@@ -6,15 +6,15 @@ from statistics import median
 import psutil
 
 from sidemeter.config import Config
-from sidemeter.events import Request, Usage
 from sidemeter.ingest.catch_up import open_writer
 from sidemeter.monitor.viewer import Viewer
+from sidemeter.request import Request
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from sidemeter.ui.actions import Keymap
 from sidemeter.ui.dashboard import Dashboard
 from sidemeter.units import DAY, HOUR, MINUTE, now
-from tests.bench import commands, homes
+from tests.bench import commands, homes, ingest
 from tests.bench.screen import cpu_percent, mib
 from tests.home import SIDEMETER, Home, wait_until
 from tests.terminal import Terminal
@@ -30,10 +30,10 @@ def week(bench):
         frames = []
         for minute in range(DAY // MINUTE):
             clock[0] += MINUTE
-            usage = Usage(OPUS, 5, 300, 40_000 + minute % 60 * 900, 900)
+            usage = (OPUS, 5, 300, 40_000 + minute % 60 * 900, 900)
             agents = [(f"s{day}-{n % 5}", f"a{day}-{minute // 60}-{n}") for n in range(30)]
             writer.write(
-                [Request("otlp", f"{agent} {minute}", "", s, agent, clock[0], "agent", usage) for s, agent in agents]
+                [Request("otlp", f"{agent} {minute}", "", s, agent, clock[0], "agent", *usage) for s, agent in agents]
             )
             if clock[0] % HOUR < MINUTE:
                 writer.tidy()
@@ -59,3 +59,4 @@ def run(bench):
         time.sleep(10)
         bench.say("ten times: CPU with 300 busy agents", f"{cpu_percent(screen.process):.1f}%")
         bench.say("ten times: memory with 300 busy agents", mib(screen.process))
+    ingest.over_history(bench, "ten times", Home(history.folder, folder))

@@ -48,10 +48,11 @@ def test_a_first_report_on_recent_days_reads_only_what_can_matter(home, books):
     long_ago = now() - 9 * DAY
     aged(write(home.places, reply("old", base=long_ago, sessionId="old"), session="old"), 9)
     aged(write(home.places, reply("a", 0, usage(0, 50_000), base=long_ago), agent="a1"), 9)
+    aged(write(home.places, reply("c", base=long_ago), agent="a2", session="old", task="Its meta file is new"), 9)
     write(home.places, reply("b", 0, usage(0, 50_000), base=now()), cost_state(2.5, started=long_ago))
     assert home.json("report", "--since", "3d")["total"]["cost_usd"] == 1.5
     assert list(books.rows("session")) == [SESSION]
-    assert home.total()["requests"] == 3
+    assert home.total()["requests"] == 4
 
 
 def test_a_recent_fork_brings_in_its_old_parent(home):

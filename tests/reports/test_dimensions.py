@@ -125,6 +125,13 @@ def test_text_json_and_csv_give_the_same_rows(home, week, by):
     assert "31.50" in text[len(rows) + 1]
 
 
+def test_text_folds_the_cheapest_of_many_turns_into_one_row(home):
+    write(home.places, *(line for n in range(130) for line in (prompt(n, promptId=str(n)), dollars(str(n), n))))
+    *_, others, whole = (line.split() for line in home.run("report", "--by", "turn").stdout.splitlines()[:103])
+    assert (others[:4], whole[:2]) == (["30", "cheaper", "turns", "~30.00"], ["Total", "~130.00"])
+    assert len(home.json("report", "--by", "turn")["rows"]) == 130
+
+
 def test_misses_and_advice_take_filters(home):
     home.unpack("expiry-358")
     first, second = home.json("misses")["misses"]

@@ -1,5 +1,6 @@
 """`report`, `misses`, `advice` and `context`. Each imports only its own report, since start-up is most of its time."""
 
+import gc
 import re
 from argparse import Namespace
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ _EVERY_ACCOUNT = "all"
 
 @contextmanager
 def _asked(options: Namespace) -> Iterator[tuple[Reader, Query]]:
+    gc.disable()  # a report makes many rows and no cycles, and then the process ends
     since, until = parse_period(options.since, options.until, now())
     wanted = {name: text for name in options.filters if (text := getattr(options, name.replace("-", "_"))) is not None}
     if options.account == _EVERY_ACCOUNT:
@@ -35,7 +37,7 @@ def _in_words(options: Namespace) -> str:
 
 
 def report(options: Namespace) -> int:
-    from sidemeter.reports.spend import spend, spend_document
+    from sidemeter.reports.spend import dearest_turns, spend, spend_document
     from sidemeter.reports.spend_columns import summary_ticks
 
     with _asked(options) as (reader, query):
@@ -45,6 +47,7 @@ def report(options: Namespace) -> int:
     elif options.csv:
         print(as_csv(table), end="")
     else:
+        table = dearest_turns(table) if options.by == "turn" else table
         print_lines([*as_lines(table, width(), now()), [], *as_lines(summary_ticks(table), width(), now())])
     return 0
 

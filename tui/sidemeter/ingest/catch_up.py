@@ -90,22 +90,19 @@ def catch_up(
 def plan(files: Sequence[File], reader: Reader, largest: int = _LARGEST_JOB) -> Iterator[Job]:
     """Few jobs, since ids fall at random and so each commit rewrites much of their indexes.
 
-    The first differ in size, so that the workers do not all come to write at once. The last are small, so that they
-    end together.
+    Writing takes longer than reading, so the first are small, to have it start early.
     """
     files = unread(files, reader)
     with reader.database.transaction():
         positions = reader.positions(file.path for file in files)
-    sizes = [bytes_to_read(file, positions[file.path]) for file in files]
     job: Job = []
-    left, taken, done = sum(sizes), 0, 0
-    for file, size in zip(files, sizes, strict=True):
+    taken, wanted = 0, _SMALLEST_JOB
+    for file in files:
         job.append((file, positions[file.path]))
-        taken += size
-        wanted = min(left // (2 * _WORKERS), 2 * done or left // (6 * _WORKERS))
-        if taken >= min(largest, max(_SMALLEST_JOB, wanted)):
+        taken += bytes_to_read(file, positions[file.path])
+        if taken >= wanted:
             yield job
-            job, left, taken, done = [], left - taken, 0, done + taken
+            job, taken, wanted = [], 0, min(largest, wanted * 3 // 2)
     if job:
         yield job
 

@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from msgspec.structs import replace
+
 from sidemeter.events import Tick
 from sidemeter.ledger.tally import ORIGIN_NAMES, Tally, grouped, total
 from sidemeter.reports import spend_columns as columns
 from sidemeter.reports.dimensions import column_of, names
 from sidemeter.reports.spend_columns import SpendRow
-from sidemeter.reports.table import Table, as_records, record
+from sidemeter.reports.table import Table, as_records, records
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query, Sums
 from sidemeter.units import local, money, plural
@@ -21,6 +23,7 @@ _CALENDAR: dict[str, Callable[[datetime], str]] = {
     "week": lambda moment: f"{moment - timedelta(moment.weekday()):%Y-%m-%d}",
     "month": lambda moment: f"{moment:%Y-%m}",
 }
+_TURNS_LISTED = 100
 _KEYED_UNKNOWN = ("session", "project", "model")
 """In these splits, what has no value has the key "unknown". In the others it has an empty key."""
 
@@ -40,7 +43,17 @@ def spend(reader: Reader, by: str, query: Query) -> Table[SpendRow]:
 
 
 def spend_document(table: Table[SpendRow]) -> dict[str, Any]:
-    return {"total": table.total and record(columns.OF_TOTAL, table.total), "rows": as_records(table)}
+    [whole] = records(columns.OF_TOTAL, [table.total] if table.total else [])
+    return {"total": whole, "rows": as_records(table)}
+
+
+def dearest_turns(table: Table[SpendRow]) -> Table[SpendRow]:
+    """For text, since a month has thousands. The rest become one row, so that the rows still add up."""
+    listed, rest = table.rows[:_TURNS_LISTED], table.rows[_TURNS_LISTED:]
+    if len(rest) < 2:
+        return table
+    others = SpendRow("", f"{len(rest):,} cheaper turns", total(row.tally for row in rest))
+    return replace(table, rows=[*listed, others], notes=["--csv and --json list every turn.", *table.notes])
 
 
 def _over_time(reader: Reader, by: str, query: Query) -> list[SpendRow]:

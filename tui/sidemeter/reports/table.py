@@ -1,6 +1,7 @@
 """The one shape of every report: typed columns over rows that have keys. Text, JSON and CSV each render it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from sidemeter.layout import Cell, Line, wrapped
 from sidemeter.units import SECOND, amount, clock_time, iso_time, percent, span, tokens, usd
 
 R = TypeVar("R")
+T = TypeVar("T")
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "＝", "＋", "－", "＠")
 _UNKNOWN = "–"
@@ -19,7 +21,7 @@ class Type(NamedTuple):
     """How a value reads, and what it is as data. None is a figure that is not known, in any type."""
 
     as_text: Callable[[Any], str]
-    as_data: Callable[[Any], object] = lambda value: value
+    as_data: Callable[[Any], object] | None = None
     left: bool = False
 
 
@@ -52,17 +54,15 @@ class Column(Struct, Generic[R], frozen=True):
     least: int = 0
     """If set, it may be cut down to this width before others are dropped."""
 
-    def data(self, row: R) -> object:
-        value = self.value(row)
-        return None if value is None else self.type.as_data(value)
+    def data(self, rows: Sequence[R]) -> list[object]:
+        values, convert = map(self.value, rows), self.type.as_data
+        return [None if value is None else convert(value) for value in values] if convert else list(values)
 
-    def text(self, row: R, now: int) -> Cell:
+    def texts(self, rows: Sequence[R], now: int) -> list[Cell]:
         if self.cell:
-            return self.cell(row)
-        value = self.value(row)
-        if value is None:
-            return _UNKNOWN
-        return clock_time(value, now) if self.type is TIME else self.type.as_text(value)
+            return list(map(self.cell, rows))
+        convert = partial(clock_time, seen_from=now) if self.type is TIME else self.type.as_text
+        return [_UNKNOWN if value is None else convert(value) for value in map(self.value, rows)]
 
 
 class Table(Struct, Generic[R], frozen=True):
@@ -77,12 +77,13 @@ class Table(Struct, Generic[R], frozen=True):
     notes: Sequence[str] = ()
 
 
-def record(columns: Sequence[Column[R]], row: R) -> dict[str, object]:
-    return {column.name: column.data(row) for column in columns}
+def records(columns: Sequence[Column[R]], rows: Sequence[R]) -> list[dict[str, object]]:
+    names = [column.name for column in columns]
+    return [dict(zip(names, values, strict=True)) for values in _by_row(column.data(rows) for column in columns)]
 
 
 def as_records(table: Table[R]) -> list[dict[str, object]]:
-    return [record(table.fields, row) for row in table.rows]
+    return records(table.fields, table.rows)
 
 
 def as_csv(table: Table[R]) -> str:
@@ -92,7 +93,7 @@ def as_csv(table: Table[R]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(column.name for column in table.fields)
-    writer.writerows(map(_csv_cell, each.values()) for each in as_records(table))
+    writer.writerows(_by_row(_csv_cells(column, table.rows) for column in table.fields))
     return text.getvalue()
 
 
@@ -102,11 +103,21 @@ def as_lines(table: Table[R], width: int, now: int) -> list[Line]:
     if table.rows:
         columns = [layout.Column(each.title, each.type.left, each.drop, each.least) for each in table.shown]
         rows = table.rows if table.total is None else [*table.rows, table.total]
-        lines = layout.table(columns, ([column.text(row, now) for column in table.shown] for row in rows), width)
+        lines = layout.table(columns, _by_row(column.texts(rows, now) for column in table.shown), width)
         if table.total is not None:
             lines[-1] = [(text, "strong") for text, _ in lines[-1]]
     notes = [line for note in table.notes for line in wrapped(note, width, "dim")]
     return [*lines, [], *notes] if lines and notes else lines + notes
+
+
+def _by_row(columns: Iterable[Sequence[T]]) -> Iterable[Sequence[T]]:
+    """Cells are worked out a column at a time, which is several times as quick."""
+    return zip(*columns, strict=True)
+
+
+def _csv_cells(column: Column[R], rows: Sequence[R]) -> list[object]:
+    values = column.data(rows)
+    return values if column.type in (COUNT, TOKENS) else list(map(_csv_cell, values))
 
 
 def _csv_cell(value: object) -> object:

@@ -94,12 +94,15 @@ class Catalogue:
         return found + self.named_files()
 
     def scan_since(self, since: int) -> list[File]:
-        """All that can bear on the time since: each file written to since, and the rest of its session."""
+        """All that can bear on the time since: each log written to since, and the rest of its session."""
         files = self.scan()
         if not since:
             return files
-        sessions = {self.session_of(file.path) for file in files if file.modified >= since} - {""}
-        return [file for file in files if file.modified >= since or self.session_of(file.path) in sessions]
+        recent = [file for file in files if file.modified >= since and file.form is not META]
+        sessions = {self.session_of(file.path) for file in recent} - {""}
+        sessions |= {_stem(file.path).removesuffix(".json") for file in recent if file.form is PLUGIN_REPORT}
+        elsewhere = [file for file in recent if not self.session_of(file.path)]
+        return elsewhere + [file for file in files if self.session_of(file.path) in sessions]
 
     def scan_recent(self, since: int, running: Container[str] = ()) -> list[File]:
         """A quicker scan, which passes over a session unless it is running or its main thread wrote since a time."""

@@ -20,6 +20,8 @@ _RELEASED_FORMAT = 2
 _APPLICATION_ID = int.from_bytes(b"sdmt")
 _LOCK_WAIT_S = 5
 _MIGRATION_WAIT_S = 600
+_PAGE_BYTES = 8192
+"""Larger pages make an import quicker, and each small commit larger."""
 _BULK_CACHE_KIB = 48 * 1024
 
 _EXPLANATIONS = {
@@ -65,7 +67,8 @@ class Database:
     def expect_bulk(self) -> None:
         """Hold a large transaction in memory, and leave `checkpoint` to a process that can wait for the disk."""
         self.sql.execute(f"PRAGMA cache_size = -{_BULK_CACHE_KIB}")
-        self.sql.execute("PRAGMA wal_autocheckpoint = 64000")
+        self.sql.execute("PRAGMA temp_store = MEMORY")
+        self.sql.execute("PRAGMA wal_autocheckpoint = 32000")
 
     def checkpoint(self) -> None:
         with self.explained():
@@ -114,6 +117,7 @@ class Database:
 
     def _prepare(self, migrating: Progress) -> None:
         if self._is_blank():
+            self.sql.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
             self._use_wal()
             with self.transaction(write=True):
                 if self._is_blank():  # another process may have got there first
@@ -127,7 +131,7 @@ class Database:
             raise StoreError(f"{self.path} has format {found}, and this sidemeter reads {FORMAT}; {remedy}")
         self.sql.execute("SELECT max(id) FROM requests")  # a store in ruins is refused before anything is written to it
         self.sql.execute("PRAGMA synchronous = NORMAL")
-        self.sql.execute("PRAGMA wal_autocheckpoint = 4000")
+        self.sql.execute("PRAGMA wal_autocheckpoint = 2000")
         self.sql.execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
 
     def _create_tables(self) -> None:

@@ -88,7 +88,7 @@ class Requests:
             self._run("DELETE FROM rollup WHERE rows = 0")
 
     def insert(self, requests: Iterable[Request]) -> None:
-        """This leaves the rollup behind."""
+        """This leaves the rollup behind. Any failure undoes the whole transaction, so OR FAIL spares a journal."""
         usual, whole = [], []
         for request in requests:
             values = astuple(request)
@@ -96,8 +96,8 @@ class Requests:
                 usual.append(values[:_USUAL_COLUMNS])
             else:
                 whole.append(REQUEST.row(request))
-        self._database.insert(f"INTO requests ({', '.join(REQUEST.names[:_USUAL_COLUMNS])})", usual)
-        self._database.insert(f"INTO requests ({REQUEST.listed})", whole)
+        self._database.insert(f"OR FAIL INTO requests ({', '.join(REQUEST.names[:_USUAL_COLUMNS])})", usual)
+        self._database.insert(f"OR FAIL INTO requests ({REQUEST.listed})", whole)
 
     def rebuild_rollup(self) -> None:
         self._run("DELETE FROM rollup")
@@ -107,7 +107,7 @@ class Requests:
         dimensions = ", ".join(DIMENSIONS)
         sums = ", ".join(f"{sign} * sum({name})" for name in MEASURES)
         additions = ", ".join(f"{name} = {name} + excluded.{name}" for name in (*MEASURES, "rows"))
-        query = f"""INSERT INTO rollup SELECT {dimensions}, {sums}, {sign} * count(*) FROM contributions
+        query = f"""INSERT OR FAIL INTO rollup SELECT {dimensions}, {sums}, {sign} * count(*) FROM contributions
             WHERE {condition} GROUP BY {dimensions} ON CONFLICT ({dimensions}) DO UPDATE SET {additions}"""
         self._run(query, (value,))
 
@@ -116,7 +116,10 @@ class Requests:
         return self._run(query).fetchone() is not None
 
     def _by_request_id(self, ids: list[str]) -> Iterable[Request]:
-        return self.select(f"request_id != '' AND request_id {AMONG}", as_list(ids)) if ids else ()
+        if not ids:
+            return ()
+        self._run("CREATE INDEX IF NOT EXISTS requests_by_request_id ON requests (request_id) WHERE request_id != ''")
+        return self.select(f"request_id != '' AND request_id {AMONG}", as_list(ids))
 
     def _twins(self, local: Sequence[Request], reported: Sequence[Request], found: Sequence[Request]) -> list[Request]:
         """Where either side has no request id, only time and tokens narrow the search."""

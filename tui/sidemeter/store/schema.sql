@@ -54,12 +54,12 @@ CREATE TABLE requests (
     observations TEXT            -- JSON: the two that were joined, so that a later one can be merged in any order
 );
 CREATE UNIQUE INDEX requests_by_key ON requests (key, source);
-CREATE INDEX requests_by_request_id ON requests (request_id) WHERE request_id != '';
 CREATE INDEX requests_by_thread ON requests (thread, at);
 CREATE INDEX requests_by_time ON requests (at);
 CREATE INDEX requests_that_missed ON requests (at) WHERE miss_cause != '';
 CREATE INDEX requests_only_reported ON requests (at, request_id) WHERE source = 'otlp';
 CREATE INDEX requests_with_no_id ON requests (at) WHERE request_id = '' AND counted;
+-- requests_by_request_id is added when telemetry first arrives. Nothing else needs it, and it slows an import.
 
 -- What each request adds to the rollup. A slot is a quarter of an hour, so every midnight falls on a slot's edge.
 CREATE VIEW contributions AS SELECT

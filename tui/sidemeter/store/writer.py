@@ -118,7 +118,7 @@ class Writer:
         marks: list[Mark] = [*batch.of(Tick), *batch.of(Compaction), *batch.of(Loaded), *batch.of(Stop)]
         marks += batch.of(Decision)
         insert("OR IGNORE INTO thread_events", [(type(m).__name__, m.thread, m.at, as_json(m)) for m in marks])
-        insert("INTO tool_calls", list(map(astuple, batch.of(ToolCall))), _WITH_ITS_RESULT)
+        insert("OR FAIL INTO tool_calls", sorted(map(astuple, batch.of(ToolCall))), _WITH_ITS_RESULT)
         insert("INTO turns", list(map(astuple, batch.of(Turn))), _FROM_ITS_START)
         positions = {position.path: astuple(position)[1:] for position in batch.of(Position)}
         insert("OR REPLACE INTO files", [(path_hash(path), *values) for path, values in positions.items()])
