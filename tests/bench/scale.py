@@ -1,5 +1,6 @@
 """Ten times the usual size: 1.5 million requests, 300 live agents, and a week left open."""
 
+import shutil
 import time
 from statistics import median
 
@@ -52,11 +53,12 @@ def run(bench):
     week(bench)
     folder = bench.kept / "huge"
     history = commands.on_history(bench, "ten times", folder, homes.synthetic(folder, 1_500_000, bench.seed), runs=1)
-    home = Home(history.folder)  # the same store, under a fleet of its own
+    home = Home(bench.scratch())  # the same store, under a fleet of its own
+    shutil.copytree(history.places.data, home.places.data)
+    ingest.over_history(bench, "ten times", history)
     with homes.busy_fleet(home, 300) as story, Terminal([SIDEMETER], home.env) as screen:
         screen.wait_for("Busy agent")
         wait_until(lambda: not any(client.telemetry for client in story.clients), 120)  # the fleet's backlog
         time.sleep(10)
         bench.say("ten times: CPU with 300 busy agents", f"{cpu_percent(screen.process):.1f}%")
         bench.say("ten times: memory with 300 busy agents", mib(screen.process))
-    ingest.over_history(bench, "ten times", Home(history.folder, folder))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sidemeter.events import Event
 
 _MOST_BATCHES = 64
-_MOST_EVENTS_AT_ONCE = 8192
+_MOST_EVENTS_AT_ONCE = 512
 
 
 class _Batch(NamedTuple):

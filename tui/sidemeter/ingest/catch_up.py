@@ -1,8 +1,9 @@
 """Stores everything new in the files in one go, on every core when there is much of it."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ from sidemeter.store.writer import Writer
 _SMALLEST_JOB = 24 * 2**20
 _LARGEST_JOB = 160 * 2**20
 _JOBS_A_CHECKPOINT = 3
+_FILES_CHECKED_AT_ONCE = 2000
+"""So that a monitor's memory does not grow with its history."""
 _PAUSE_S = 0.03
 _WORKERS = min(4, os.cpu_count() or 1)
 
@@ -39,11 +42,14 @@ def open_writer(
     return Writer(Database(places.store, migrating=migrating), GenaiPrices(config.prices), clock)
 
 
-def unread(files: Sequence[File], reader: Reader) -> list[File]:
+def unread(files: Iterable[File], reader: Reader) -> list[File]:
     """The files that changed since they were last read, newest first."""
-    with reader.database.transaction():
-        changed = reader.changed({file.path: file.stamp for file in files})
-    return sorted([file for file in files if file.path in changed], key=lambda file: -file.modified)
+    found, remaining = [], iter(files)
+    while some := list(islice(remaining, _FILES_CHECKED_AT_ONCE)):
+        with reader.database.transaction():
+            changed = reader.changed({file.path: file.stamp for file in some})
+        found += [file for file in some if file.path in changed]
+    return sorted(found, key=lambda file: -file.modified)
 
 
 def catch_up(
@@ -123,7 +129,7 @@ def _work(job: Job, store: Path, config: Config, pause: float) -> Failures:
     from sidemeter.ingest.workers import turn
 
     events, failures = read_job(job)
-    with closing(Database(store)) as database, turn(pause):
+    with closing(Database(store)) as database:
         database.expect_bulk()
-        Writer(database, GenaiPrices(config.prices), units.now).write(events)
+        Writer(database, GenaiPrices(config.prices), units.now).write(events, turn(pause))
     return failures

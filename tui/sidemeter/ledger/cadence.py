@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sidemeter.events import Tick
 from sidemeter.ledger.cache import LONG_LIFETIME
@@ -17,11 +17,20 @@ _LONGEST_TIMER = 250 * SECOND  # the server can set 30 to 240 s; a longer gap is
 _SAME_SUMMARY = 5 * SECOND
 
 
-def cadence(calls: Sequence[Request], ticks: Sequence[Tick], whole_costs: tuple[int, int] | None) -> Cadence:
+class Summaries(NamedTuple):
+    """An agent's latest."""
+
+    starts: Sequence[int] = ()
+    missed: Sequence[int] = ()
+    """The starts of those that missed the cache."""
+    last: Request | None = None
+
+
+def cadence(calls: Summaries, ticks: Sequence[Tick], whole_costs: tuple[int, int] | None) -> Cadence:
     """From the latest calls and ticks, oldest first. Either is enough. `whole_costs` are of a hit and of a miss."""
     if ticks and ticks[-1].outcome == "off":
         return Cadence(mode="off")
-    starts = sorted([call.started for call in calls])
+    starts = sorted(calls.starts)
     sent = [tick for tick in ticks if tick.outcome in ("whole", "notes")]
     unseen = [
         tick.at
@@ -30,12 +39,12 @@ def cadence(calls: Sequence[Request], ticks: Sequence[Tick], whole_costs: tuple[
     ]
     skipped = tuple([tick for tick in ticks if tick.outcome == "skipped"])
     interval = _median_gap(sorted([*starts, *unseen, *(tick.at for tick in skipped)]))
-    mode = _mode(calls, sent)
+    mode = _mode(calls.last, sent)
     call_cost = miss_cost = None
     if mode == "whole" and whole_costs:
         call_cost, miss_cost = whole_costs
-    elif calls and calls[-1].basis != "unpriced":
-        call_cost = calls[-1].cost
+    elif calls.last and calls.last.basis != "unpriced":
+        call_cost = calls.last.cost
     return Cadence(
         calls=len(sent),
         interval=interval,
@@ -44,16 +53,16 @@ def cadence(calls: Sequence[Request], ticks: Sequence[Tick], whole_costs: tuple[
         hourly=hourly(call_cost, interval) if call_cost and interval else None,
         miss_cost=miss_cost,
         sent=(*starts, *unseen),
-        missed=tuple([call.started for call in calls if call.miss_cause]),
+        missed=tuple(calls.missed),
         skipped=skipped,
     )
 
 
-def _mode(calls: Sequence[Request], sent: Sequence[Tick]) -> Literal["", "whole", "notes"]:
+def _mode(last: Request | None, sent: Sequence[Tick]) -> Literal["", "whole", "notes"]:
     if sent:
         is_whole = sent[-1].outcome == "whole"
-    elif calls:
-        is_whole = bool(calls[-1].lifetime or calls[-1].read or calls[-1].write)
+    elif last:
+        is_whole = bool(last.lifetime or last.read or last.write)
     else:
         return ""
     return "whole" if is_whole else "notes"

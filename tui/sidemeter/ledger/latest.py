@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sidemeter.events import Tick
-from sidemeter.ledger.cadence import cadence, next_request_costs
+from sidemeter.ledger.cadence import Summaries, cadence, next_request_costs
 from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.snapshot import Cache, Cadence
 from sidemeter.request import WORK, Request
@@ -22,7 +22,7 @@ class Latest(NamedTuple):
 
 def latest_of(
     tail: Sequence[Request],
-    summaries: Sequence[Request],
+    summaries: Summaries,
     ticks: Sequence[Tick],
     unreported: Sequence[int],
     prices: Prices,

@@ -185,7 +185,7 @@ class Collector:
 
     def _unread(self) -> list[File]:
         with closing(Database(self._places.store)) as database:
-            return unread(self.catalogue.scan(), Reader(database))
+            return unread(self.catalogue.walk(), Reader(database))
 
     async def _follow_history(self, read: Callable[[list[File]], Awaitable[None]]) -> None:
         """It is scanned again now and then, for whatever changed there with no event."""

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from sidemeter.events import Client, Clients, Decision, Event, Pause, PluginStatus, Tick
 from sidemeter.ledger import fleet
+from sidemeter.ledger.cadence import Summaries
 from sidemeter.ledger.facts import Facts, Live, Run, facts
 from sidemeter.ledger.judge import last_works
 from sidemeter.ledger.latest import Latest, latest_of
@@ -185,7 +186,7 @@ class Viewer:
         tail = last_works(islice(requests.newest(key), 1 if key.endswith(UNATTRIBUTED) else _MOST_KEPT), 1)
         if tail and tail[0].model not in self._prices.by_model:
             self._prices = self.reader.prices()
-        summaries = [] if thread.is_main else requests.summaries(key, since, _MOST_KEPT)
+        summaries = Summaries() if thread.is_main else requests.summaries(key, since, _MOST_KEPT)
         ticks = self.reader.marks(Tick, key, since) if thread.is_agent else []
         unreported = requests.work_times(key, max(since, thread.last_reported), _MOST_KEPT)
         return latest_of(tail, summaries, ticks, unreported, self._prices)

@@ -20,12 +20,12 @@ class Window:
         self._by_source: dict[int, Sums] = {}
         """Each step's sums by kind and model."""
         self._by_thread: dict[str, dict[int, Tally]] = {}
-        self._stamps: dict[int, tuple[int, int]] = {}
+        self._stamps: dict[int, str] = {}
 
     def refresh(self, now: int, length: int) -> None:
         length = length if length <= LONGEST else RECENT
         start = (now - length) // STEP * STEP
-        stamps = self._reader.requests.step_stamps(start)
+        stamps = self._reader.requests.step_stamps(start, now)
         if stamps != self._stamps:
             changed = [step for step, _ in stamps.items() ^ self._stamps.items() if step >= start]
             self._stamps = stamps

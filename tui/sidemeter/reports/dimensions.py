@@ -1,6 +1,7 @@
 """The ways in which spend can be split and filtered, and the name of each value."""
 
 import os
+import time
 from collections.abc import Collection, Mapping
 
 from sidemeter.errors import SidemeterError
@@ -12,7 +13,7 @@ from sidemeter.reports.cells import short_model
 from sidemeter.request import CLAUDE_CODE
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
-from sidemeter.units import local
+from sidemeter.units import SECOND
 
 COLUMNS = {"agent": "thread", "source": "kind", "agent-type": "agent_type"}
 """The store's column for each dimension that has another name there."""
@@ -44,8 +45,8 @@ def names(reader: Reader, dimension: str, keys: Collection[str]) -> dict[str, st
 
 
 def turn_name(turn: Turn) -> str:
-    time = f"{local(turn.at):%b %d %H:%M}"
-    return time if turn.origin is None else f"{time}, started by {STARTED_BY[turn.origin]}"
+    when = time.strftime("%b %d %H:%M", time.localtime(turn.at // SECOND))
+    return when if turn.origin is None else f"{when}, started by {STARTED_BY[turn.origin]}"
 
 
 def filtered(reader: Reader, query: Query, wanted: Mapping[str, str]) -> Query:

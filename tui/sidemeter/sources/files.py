@@ -3,7 +3,7 @@
 import glob
 import os
 import stat
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -90,8 +90,12 @@ class Catalogue:
         return self._described(path, self._root_of(path))
 
     def scan(self) -> list[File]:
-        found = [file for folder in (*self.folders, *self.cowork_folders()) for file in self.files_under(folder)]
-        return found + self.named_files()
+        return list(self.walk())
+
+    def walk(self) -> Iterator[File]:
+        for folder in (*self.folders, *self.cowork_folders()):
+            yield from self.files_under(folder)
+        yield from self.named_files()
 
     def scan_since(self, since: int) -> list[File]:
         """All that can bear on the time since: each log written to since, and the rest of its session."""
@@ -124,13 +128,12 @@ class Catalogue:
     def named_files(self) -> list[File]:
         return [file for path in self.debug_files if (file := self.file(path))]
 
-    def files_under(self, top: str) -> list[File]:
-        found, folders = [], [top]
-        for folder in folders:
-            listing = self.listing(folder)
-            found += listing.files
+    def files_under(self, top: str) -> Iterator[File]:
+        folders = [top]
+        while folders:
+            listing = self.listing(folders.pop())
+            yield from listing.files
             folders += listing.folders
-        return found
 
     def listing(self, folder: str) -> Listing:
         found, root = Listing([], []), self._root_of(folder)

@@ -68,7 +68,8 @@ class Database:
         """Hold a large transaction in memory, and leave `checkpoint` to a process that can wait for the disk."""
         self.sql.execute(f"PRAGMA cache_size = -{_BULK_CACHE_KIB}")
         self.sql.execute("PRAGMA temp_store = MEMORY")
-        self.sql.execute("PRAGMA wal_autocheckpoint = 32000")
+        self.sql.execute("PRAGMA wal_autocheckpoint = 64000")
+        self.sql.execute("PRAGMA journal_size_limit = -1")
 
     def checkpoint(self) -> None:
         with self.explained():
@@ -83,7 +84,7 @@ class Database:
     def insert(self, into: str, rows: Sequence[Sequence[object]], ending: str = "") -> None:
         """Many rows to a statement. `executemany` gives up the interpreter after each, and waits to get it back."""
         done = 0
-        for size in (128, 16, 1):  # few sizes, so that each is compiled once
+        for size in (64, 8, 1):  # few sizes, so that each is compiled once
             while len(rows) - done >= size:
                 values = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * size)
                 self.sql.execute(f"INSERT {into} VALUES {values} {ending}", [*chain(*rows[done : done + size])])

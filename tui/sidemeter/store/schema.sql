@@ -1,11 +1,13 @@
 -- Times are milliseconds since the epoch, and money is whole nano-dollars. '' means that there is none.
 -- A thread is one conversation with one prompt cache: an agent, or a session's main thread under the session's id.
 
--- One row for each model request, merged from all that observed it. A row that changes is replaced under a new id.
+-- One row for each model request, merged from all that observed it.
 CREATE TABLE requests (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    id INTEGER PRIMARY KEY,
+    revision INTEGER NOT NULL,   -- of the write that last changed it
+    key_hash INTEGER NOT NULL,   -- keys fall at random, so each large commit rewrites their index; this keeps it small
     source TEXT NOT NULL,        -- transcript or debug; otlp if only telemetry had it; total if it is unitemised
-    key TEXT NOT NULL,           -- the same whenever that source reports it again
+    key TEXT NOT NULL,           -- the same whenever that source reports it again; unique with `source`
     request_id TEXT NOT NULL,    -- joins a transcript's observation to telemetry's; some gateways give none
     session TEXT NOT NULL,
     thread TEXT NOT NULL,
@@ -53,9 +55,9 @@ CREATE TABLE requests (
     side_passes TEXT,            -- JSON: advisors and declined attempts, which have rows of their own models
     observations TEXT            -- JSON: the two that were joined, so that a later one can be merged in any order
 );
-CREATE UNIQUE INDEX requests_by_key ON requests (key, source);
+CREATE INDEX requests_by_key ON requests (key_hash);
 CREATE INDEX requests_by_thread ON requests (thread, at);
-CREATE INDEX requests_by_time ON requests (at);
+CREATE INDEX requests_by_time ON requests (at, revision);
 CREATE INDEX requests_that_missed ON requests (at) WHERE miss_cause != '';
 CREATE INDEX requests_only_reported ON requests (at, request_id) WHERE source = 'otlp';
 CREATE INDEX requests_with_no_id ON requests (at) WHERE request_id = '' AND counted;

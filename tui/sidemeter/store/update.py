@@ -38,6 +38,7 @@ class Update:
         self._leaving: defaultdict[str, list[Request]] = defaultdict(list)
         self._arriving: defaultdict[str, list[Request]] = defaultdict(list)
         self._written = Written()
+        self._revision = reader.threads.revision() + 1
         self.judged_whole: set[str] = set()
         """Threads whose every request is to be judged again."""
         self.unbalanced: set[str] = set()
@@ -82,8 +83,7 @@ class Update:
         self._replace(old, new)
         self._balance()
         if self._changed:
-            revision = self._reader.threads.revision() + 1
-            self._reader.threads.save(replace(thread, revision=revision) for thread in self._changed.values())
+            self._reader.threads.save(replace(thread, revision=self._revision) for thread in self._changed.values())
         return self._written
 
     def _find(self, key: str) -> Thread | None:
@@ -120,7 +120,7 @@ class Update:
         return rejudge(before, after, change, thread.inherited, self._prices)
 
     def _replace(self, old: Sequence[Request], new: Sequence[Request]) -> None:
-        self._requests.replace(old, new)
+        self._requests.replace(old, new, self._revision)
         requests, cost, misses = self._written
         for sign, group in ((-1, old), (+1, new)):
             requests += sign * len(group)

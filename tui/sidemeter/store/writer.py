@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeVar
 
 from msgspec.structs import astuple
@@ -26,7 +27,6 @@ from sidemeter.events import (
     ToolCall,
     Turn,
 )
-from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.threads import later
 from sidemeter.ledger.unitemised import combined
@@ -47,12 +47,17 @@ _FROM_ITS_START = """ON CONFLICT (key) DO UPDATE SET at = min(at, excluded.at),
 
 
 class _Batch:
-    """Events by their type, each type in its order."""
+    """Events by their type, each type in its order, and what can be worked out before the store is locked."""
 
     def __init__(self, events: Sequence[Event]) -> None:
         self._by_type: defaultdict[type, list[Any]] = defaultdict(list)
         for event in events:
             self._by_type[type(event)].append(event)
+        self.models = {request.model for request in self.of(Request)} - {""}
+        self.has_telemetry = "otlp" in {request.source for request in self.of(Request)}
+        self.tool_call_rows = sorted(map(astuple, self.of(ToolCall)))
+        positions = {position.path: position for position in self.of(Position)}
+        self.file_rows = [(path_hash(path), *astuple(position)[1:]) for path, position in positions.items()]
 
     def of(self, kind: type[E]) -> list[E]:
         return self._by_type[kind]
@@ -67,22 +72,23 @@ class Writer:
     def reopened(self) -> "Writer":
         return Writer(Database(self.database.path), self.prices.price_list, self._clock)
 
-    def write(self, events: Sequence[Event]) -> Written:
+    def write(self, events: Sequence[Event], turn: AbstractContextManager[object] | None = None) -> Written:
+        """`turn` is held for as long as the store is needed."""
         batch = _Batch(events)
-        requests = batch.of(Request)
-        models = {request.model for request in requests} - {""}
-        # Files can be read again after a power cut. Telemetry cannot, so it is flushed before it is acknowledged.
-        has_telemetry = any(request.source == "otlp" for request in requests)
-        while True:
-            if models:
-                self.prices.learn(models)
-            with self.database.transaction(write=True, flush=has_telemetry):
-                prices = self.prices.current(models)
-                if models <= prices.by_model.keys():  # or another process has just changed the edition
-                    written, has_erased = self._write(batch, prices, has_telemetry)
-                    break
-        if has_erased:
-            self.database.purge()
+        with turn or nullcontext():
+            while True:
+                if batch.models:
+                    self.prices.learn(batch.models)
+                # Files can be read again after a power cut. Telemetry cannot, so it is flushed before it is answered.
+                with self.database.transaction(write=True, flush=batch.has_telemetry):
+                    prices = self.prices.current(batch.models)
+                    if batch.models <= prices.by_model.keys():  # or another process has just changed the edition
+                        update = Update(self._reader, prices)
+                        has_erased = self._label_threads(batch.of(Label), update)
+                        written = self._write(batch, update)
+                        break
+            if has_erased:
+                self.database.purge()
         return written
 
     def claim_alert(self, episode: str, alert: Alert, hold: int) -> bool:
@@ -102,9 +108,8 @@ class Writer:
             self._sql.execute("DELETE FROM raised_alerts WHERE held_until < ?", (now - 30 * DAY,))
             self._sql.execute("DELETE FROM thread_events WHERE type = 'Decision' AND at < ?", (now - DAY,))
 
-    def _write(self, batch: _Batch, prices: Prices, has_telemetry: bool) -> tuple[Written, bool]:
-        update, insert = Update(self._reader, prices), self.database.insert
-        has_erased = self._label_threads(batch.of(Label), update)
+    def _write(self, batch: _Batch, update: Update) -> Written:
+        insert = self.database.insert
         _update_threads(batch, update)
         if requests := batch.of(Request):
             update.add(requests)
@@ -118,12 +123,11 @@ class Writer:
         marks: list[Mark] = [*batch.of(Tick), *batch.of(Compaction), *batch.of(Loaded), *batch.of(Stop)]
         marks += batch.of(Decision)
         insert("OR IGNORE INTO thread_events", [(type(m).__name__, m.thread, m.at, as_json(m)) for m in marks])
-        insert("OR FAIL INTO tool_calls", sorted(map(astuple, batch.of(ToolCall))), _WITH_ITS_RESULT)
+        insert("OR FAIL INTO tool_calls", batch.tool_call_rows, _WITH_ITS_RESULT)
         insert("INTO turns", list(map(astuple, batch.of(Turn))), _FROM_ITS_START)
-        positions = {position.path: astuple(position)[1:] for position in batch.of(Position)}
-        insert("OR REPLACE INTO files", [(path_hash(path), *values) for path, values in positions.items()])
-        self._keep_hearings(batch.of(Heard) + [Heard("otlp", self._clock())] * has_telemetry)
-        return update.finish(), has_erased
+        insert("OR REPLACE INTO files", batch.file_rows)
+        self._keep_hearings(batch.of(Heard) + [Heard("otlp", self._clock())] * batch.has_telemetry)
+        return update.finish()
 
     def _label_threads(self, labels: Sequence[Label], update: Update) -> bool:
         """Whether a name that is now withheld had been stored. The alerts that quote it go with it."""
