@@ -135,3 +135,14 @@ def test_a_recorded_limit_has_its_reset_and_carries_on(home, books):
     home.unpack("limits-358")
     main = books.as_when_frozen().sessions[0].main
     assert (main.state, main.detail, main.resets, main.continues) == ("limited", "five_hour", 1_798_908_934_000, True)
+
+
+@pytest.mark.parametrize("with_telemetry", [False, True])
+def test_recorded_skills_keep_their_own_names_which_telemetry_hides(home, books, with_telemetry):
+    bodies, _ = home.unpack("attribution-358")
+    if with_telemetry:
+        books.send(*(r for body in bodies for r in body["resourceLogs"][0]["scopeLogs"][0]["logRecords"]))
+    books.read()
+    assert set(books.rows("skill")) == {"deploy", "tidy", "acme:lint", ""}
+    assert set(books.rows("branch")) == {"fix-cart"}
+    assert [row["started_by"] for key, row in books.rows("turn").items() if key] == ["user"] * 4

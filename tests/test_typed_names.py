@@ -67,3 +67,9 @@ def test_names_that_the_model_or_the_user_chose_are_kept(books):
         "Try the other design",
         "cart.ts",
     ]
+
+
+def test_the_words_in_an_agents_id_are_kept_only_for_a_teammate(books):
+    books.write(reply("a"), agent="acheck-password-hunter3-0123456789abcdef", **AGENTS["subtask"])
+    books.write(reply("b"), agent="awriter-fedcba9876543210", task="Write", name="writer", teamName="docs")
+    assert set(books.rows()) == {"a0123456789abcdef", "awriter-fedcba9876543210"}

@@ -63,11 +63,13 @@ def latencies(bench, home, screen, company):
 
     def by_otlp(number, step, write=0):
         figures = {"session.id": session, "cost_usd": step / 100, "cache_creation_tokens": write}
-        home.post(wire.logs(wire.record(f"probe{number}", **figures)))
+        home.post(wire.logs(wire.record(f"{session} {number}", **figures)))
 
     def by_transcript(number, step, write=0):
         tokens = wire.usage(0, step * 500 - write // 4, write=write)  # at Opus 5.5's prices
-        wire.write(home.places, wire.reply(f"probe{number}", 0, tokens, base=now(), sessionId=session), session=session)
+        wire.write(
+            home.places, wire.reply(f"{session} {number}", 0, tokens, base=now(), sessionId=session), session=session
+        )
 
     by_otlp(0, cents)
     ways = {
