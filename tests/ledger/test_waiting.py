@@ -40,6 +40,17 @@ def decision(name):
     return record(name, T0 + 5010, tool_use_id=f"tool_{name}", **{"event.name": "tool_decision"})
 
 
+def completed(name, seconds):
+    return record(name, T0 + round(seconds * 1000), agent_id=name, **{"event.name": "subagent_completed"})
+
+
+def test_telemetrys_word_that_a_run_ended_does_not_hide_how(books):
+    watch(books)
+    books.write(reply("a", 5, tool="Bash"), api_error(6, "API Error: 500", "server_error", 500), agent="broke")
+    books.send(reported("remote"), completed("remote", 7), completed("broke", 7))
+    assert states(books, 8) == {"main": "waiting", "broke": "failed", "remote": "finished"}
+
+
 def test_telemetry_says_whose_prompts_are_open(books):
     watch(books, waiting_for="permission prompt")
     in_commands(books, "asks", "queued", "runs")
@@ -96,6 +107,7 @@ def test_an_agent_parked_on_a_busy_command_is_not_idle(books):
         in_commands(books, name)
         books.write(result(name, 185, {"backgroundTaskId": "b1"}), reply(f"{name} done", 186), agent=f"{name}")
     books.writer.write([Activity(name, T0 + 187_000, "parked", verdict=True) for name in ("suite", "sleep")])
+    books.send(*(completed(name, 186.5) for name in ("suite", "sleep")))
     sample(books, 190, suite=190, sleep=0)
     assert states(books, 191) == {"main": "waiting", "suite": "tool", "sleep": "idle"}
 

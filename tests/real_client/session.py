@@ -30,7 +30,8 @@ class Rig:
 
     def tmux(self, *words):
         env = {"PATH": f"{PROGRAMS}:/home/dev/bin:/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}  # tmux passes it on
-        command = ["tmux", "-S", self.home / "tmux.sock", *words]
+        # -N, so that a server which has ended is never started again outside the sandbox.
+        command = ["tmux", "-N", "-S", self.home / "tmux.sock", *words]
         return subprocess.run(command, env=env, capture_output=True, text=True).stdout
 
     def screen(self, target="monitor"):

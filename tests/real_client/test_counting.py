@@ -11,11 +11,16 @@ from tests.real_client.session import NEWEST, OLDEST, ONLY_SETUP, rig
 
 pytestmark = pytest.mark.real_client
 
+UNWATCHED = ("--no-debug", "--beside", "sleep 900")  # something must keep tmux open between clients
+
 
 @pytest.mark.parametrize("version", [OLDEST, NEWEST])
 def test_spend_splits_by_branch_skill_and_turn(tmp_path, version):
     with rig(tmp_path, "attribution", version, *ONLY_SETUP) as run:
-        wait_until(lambda: sum(request["kind"] == "work" for request in run.truth()) == 8, 60)
+        for _ in range(3):
+            time.sleep(5)
+            run.say("Go on.")
+        wait_until(lambda: sum(request["kind"] == "work" for request in run.truth()) == 8)
         time.sleep(3)
         print(run.run("sidemeter report --by turn --branch fix")[1])
         assert {row["key"]: row["requests"] for row in run.report("branch")["rows"]} == {"fix-cart": len(run.truth())}
@@ -52,7 +57,7 @@ def settled(run):
 
 
 def test_runs_side_by_side_and_a_crash_between_exits(tmp_path):
-    with rig(tmp_path, "brief", NEWEST, "--no-debug") as run:
+    with rig(tmp_path, "brief", NEWEST, *UNWATCHED) as run:
         terminals = settled(run)
         terminals.say("claude", "/exit")
         [session] = run.claudes_totals()
@@ -74,7 +79,7 @@ def test_runs_side_by_side_and_a_crash_between_exits(tmp_path):
 
 
 def test_an_older_clients_fork_of_a_cleared_session(tmp_path):
-    with rig(tmp_path, "brief", OLDEST, "--no-debug") as run:
+    with rig(tmp_path, "brief", OLDEST, *UNWATCHED) as run:
         terminals = settled(run)
         terminals.say("claude", "/clear")
         before = set(run.claudes_totals())

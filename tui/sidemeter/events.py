@@ -105,6 +105,13 @@ class Activity(Struct, tag=True, frozen=True):
     """It is set to carry on by itself then."""
 
 
+class Finish(Struct, tag=True, frozen=True):
+    """An agent's run ended, by a source that cannot say how: it may have failed, or be parked."""
+
+    thread: str
+    at: int
+
+
 class Schedule(Struct, tag=True, frozen=True):
     """When a loop or a wake-up runs. Never what it says."""
 
@@ -323,7 +330,7 @@ class PluginStatus(Struct, tag=True, frozen=True):
 
 
 Mark = Tick | Compaction | Loaded | Stop | Decision
-AboutThread = Label | Activity | Schedule | Commands
+AboutThread = Label | Activity | Finish | Schedule | Commands
 Event = (
     Request
     | Turn

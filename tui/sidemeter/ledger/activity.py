@@ -43,6 +43,8 @@ def _best_evidence(thread: Thread, last_request: int) -> Activity | None:
     doing, verdict = thread.doing, thread.verdict
     if last_request > (doing.at + SETTLING if doing else 0):
         doing = Activity(thread.key, last_request, "working")  # telemetry is ahead of the transcript, or alone
+    if thread.finished_at and (doing is None or (doing.state in _RUNNING and doing.at <= thread.finished_at)):
+        doing = Activity(thread.key, thread.finished_at, "finished")
     if doing is None or verdict is None:
         return doing or verdict
     if verdict.state == "working":

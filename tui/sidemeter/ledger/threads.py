@@ -54,6 +54,7 @@ class Thread(Struct):
     last_at: int = 0
     joined_at: int = 0
     last_reported: int = 0
+    finished_at: int = 0
     revision: int = 0
     inherited: Inherited = Inherited()
     doing: Activity | None = None
@@ -91,7 +92,7 @@ class Thread(Struct):
     @property
     def latest_news(self) -> int:
         news = (self.doing, self.verdict, self.stop, self.schedule)
-        return max([self.last_at, *(each.at for each in news if each)])
+        return max([self.last_at, self.finished_at, *(each.at for each in news if each)])
 
     def label(self, label: Label) -> None:
         self.join(label.session, label.at)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from sidemeter.events import Activity, Doing, Event, Label
+from sidemeter.events import Activity, Doing, Event, Finish, Label
 from sidemeter.ledger.names import unlabelled
 from sidemeter.sources.formats import Parsed, SourceFile
 from sidemeter.sources.outside_json import UNREADABLE, decode_json, read_json
@@ -81,7 +81,7 @@ def parse_meta(file: SourceFile, data: memoryview, memory: bytes) -> Parsed:
     )
     events: list[Event] = [label]
     if meta.finished and not memory and file.modified in file.plausible:
-        events.append(Activity(owner.thread, file.modified, "finished"))
+        events.append(Finish(owner.thread, file.modified))
     # A resumed agent's file can be rewritten with the old flag still in it.
     return Parsed(events, b"finished" if meta.finished else b"")
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 from msgspec import Meta, Struct, field
 
-from sidemeter.events import Activity, Decision, Event, Label, Turn
+from sidemeter.events import Decision, Event, Finish, Label, Turn
 from sidemeter.request import UNATTRIBUTED, Kind, Request
 from sidemeter.sources.values import MOST_DOLLARS, Tokens, clean, clean_word, model_name, plausible_times
 from sidemeter.units import DAY, millis, nanos
@@ -95,7 +95,7 @@ def translate(records: Iterable[Record]) -> Translation:
         elif name == "tool_decision":
             events.append(Decision(clean_word(found.session), at, clean(found.tool_use_id)))
         elif found.agent_id:
-            events.append(Activity(clean_word(found.agent_id), at, "finished"))
+            events.append(Finish(clean_word(found.agent_id), at))
     return Translation([*events, *about.values()], rejected, reason)
 
 

@@ -131,6 +131,7 @@ CREATE TABLE threads (
     last_at INTEGER,
     joined_at INTEGER,       -- when `session` last held
     last_reported INTEGER,   -- when telemetry last had a request of it
+    finished_at INTEGER,     -- when its run last ended, by a source that cannot say how
     revision INTEGER,        -- rises with each write, so that a screen reads only what changed
     inherited TEXT,          -- JSON: the dimensions that its requests were last given
     doing TEXT,              -- JSON, as are the rest: what its own files say that it is doing

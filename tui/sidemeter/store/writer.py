@@ -14,6 +14,7 @@ from sidemeter.events import (
     Compaction,
     Decision,
     Event,
+    Finish,
     Heard,
     Label,
     Limit,
@@ -166,6 +167,9 @@ def _update_threads(batch: _Batch, update: Update) -> None:
     update.load(activity.thread for activity in batch.of(Activity))
     for activity in batch.of(Activity):
         update.thread(activity.thread).observe(activity)
+    for finish in batch.of(Finish):
+        thread = update.thread(finish.thread)
+        thread.finished_at = max(thread.finished_at, finish.at)
     for tick in batch.of(Tick):
         update.thread(tick.thread).cover(tick.at, tick.at)
     for turn in batch.of(Turn):
