@@ -123,3 +123,14 @@ def test_a_plugin_that_starts_with_a_count_under_way(books, exited, expected):
     at, cost = T0 + 102_000, nanos(2.75 if exited else 2.5)
     books.writer.write([SessionTotal(SESSION, at, cost, T0, at, True, "run", base=nanos(1.5), since=T0 + 90_000)])
     assert costs(books) == expected
+
+
+@pytest.mark.parametrize("agent_comes_later", [False, True])
+def test_each_runs_unitemised_spend_stays_with_its_own_day_and_branch(books, agent_comes_later):
+    first_run = dollar("a", 0, gitBranch="main"), cost_state(7)
+    write(books.places, *first_run, prompt(86_400), dollar("b", 86_401, gitBranch="fix"), cost_state(8.25))
+    if agent_comes_later:
+        books.read()
+    books.write(dollar("c", 0, gitBranch="main"), agent="a1")
+    for by in ("day", "branch"):
+        assert [row["cost_usd"] for row in books.report(by)["rows"]] == [7, 1.25]

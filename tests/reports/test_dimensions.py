@@ -64,11 +64,8 @@ def test_splits(week, by, expected):
 def test_every_split_of_every_row_adds_up_to_that_row(week):
     for outer, inner in itertools.product(DIMENSIONS, (*DIMENSIONS, "source", "hour")):
         for key, row in week.rows(outer).items():
-            if key != "unitemised":
-                report = week.report(inner, **{outer: key})
-                assert (
-                    sum(each["cost_usd"] for each in report["rows"]) == report["total"]["cost_usd"] == row["cost_usd"]
-                )
+            report = week.report(inner, **{outer: key})
+            assert sum(each["cost_usd"] for each in report["rows"]) == report["total"]["cost_usd"] == row["cost_usd"]
 
 
 def test_filters_combine_with_each_other_and_with_a_period(week):
@@ -154,6 +151,7 @@ def test_a_worktree_made_by_git_folds_into_its_project(home, books):
     books.write(dollars("a", 0, cwd=str(home.folder / "shop"), gitBranch="main"))
     books.write(dollars("b", 0, cwd=str(worktree), gitBranch="fix", sessionId="s2"), session="s2")
     assert costs(books, "branch", project="shop") == {"main": 1, "fix": 1}
+    assert costs(books, "branch", project=str(worktree / "src")) == {"main": 1, "fix": 1}
 
 
 def test_projects_that_end_in_the_same_word_are_told_apart(books):

@@ -232,3 +232,12 @@ def test_a_newer_reader_reads_a_file_again_and_doubles_nothing(books, monkeypatc
         assert list(books.rows("branch")) == [""]
     books.read()
     assert [(key, row["requests"]) for key, row in books.rows("branch").items()] == [("main", 1)]
+
+
+def test_a_gateway_that_gives_request_ids_and_one_message_id_loses_no_sessions_reply(books):
+    for session in "abc":
+        same = {"sessionId": session, "message": {"id": "same"}}
+        lines = reply(session, 0, **same), prompt(1, sessionId=session), reply(session * 2, 2 + ord(session), **same)
+        books.write(*lines, session=session)
+    books.send(record("b", T0, **{"session.id": "b"}))
+    assert {key: row["requests"] for key, row in books.rows("session").items()} == dict.fromkeys("abc", 2)

@@ -13,9 +13,9 @@ import pytest
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from tests.home import SIDEMETER
-from tests.store.released import lay_out_files, open_released
+from tests.store.released import TYPED, lay_out_files, open_released
 from tests.terminal import Terminal
-from tests.wire import SESSION, T0
+from tests.wire import SESSION, T0, reply, write
 
 WHOLE = "report --by day"
 
@@ -44,7 +44,8 @@ def dump(home):
 
 def test_with_the_transcripts_gone_every_command_prints_what_it_did(home, printed):
     shutil.rmtree(home.places.claude)
-    for asked, old in printed.items():
+    text = json.dumps(printed).replace(f"{TYPED} (Branch 2)", "session 11111111").replace(TYPED, "/subtask")
+    for asked, old in json.loads(text.replace("check-password-hunter3-", "")).items():
         assert as_released(home.json(*asked.split()), old) == old, asked
     with closing(Database(home.places.store)) as database:
         reader = Reader(database)
@@ -62,7 +63,10 @@ def test_transcripts_that_remain_add_their_dimensions_and_double_nothing(home, p
     assert_same_figures(home, printed)
 
 
-def test_a_stored_name_that_repeats_a_prompt_is_erased_without_a_trace(home, printed):
+@pytest.mark.parametrize("files_are_gone", [False, True])
+def test_a_stored_name_that_repeats_a_prompt_is_erased_without_a_trace(home, printed, files_are_gone):
+    if files_are_gone:
+        shutil.rmtree(home.places.claude)
     assert b"hunter3" in home.places.store.read_bytes()
     rows = home.json("report", "--by", "agent", "--session", SESSION)["rows"]
     assert {row["key"]: row["name"] for row in rows if row["requests"]} == {
@@ -123,3 +127,25 @@ def test_several_first_opens_at_once_migrate_it_once(home, printed):
 def test_it_shows_its_progress(home, printed):
     with Terminal([SIDEMETER, "report"], home.env) as terminal:
         terminal.wait_for("Upgrading the store")
+
+
+def test_transcripts_that_were_copied_elsewhere_before_the_upgrade_add_their_dimensions(home, printed):
+    shutil.copytree(home.places.claude, home.folder / "new", copy_function=shutil.copy)
+    shutil.rmtree(home.places.claude)
+    home.env["CLAUDE_CONFIG_DIR"] = str(home.folder / "new")
+    assert home.json("report", "--branch", "main", "--session", SESSION)["total"]["requests"] == 3
+    assert home.json("report", "--account", "all")["total"]["cost_usd"] == printed[WHOLE]["total"]["cost_usd"]
+
+
+def test_history_on_another_disk_belongs_to_the_folder_that_links_to_it(home, printed):
+    (linking := home.folder / "linking").mkdir()
+    (linking / "projects").symlink_to(home.places.claude / "projects")
+    rows = home.json("report", "--by", "account", CLAUDE_CONFIG_DIR=str(linking))["rows"]
+    assert {row["key"] for row in rows} == {str(linking), ""}
+
+
+def test_unitemised_spend_gains_its_branch_and_a_reused_message_id_erases_nothing(home, printed):
+    assert home.json("report", "--model", "unitemised", "--session", SESSION, "--branch", "main")["rows"]
+    before = home.total()["requests"]
+    write(home.places, reply("no request id", 500, requestId=None, sessionId="s3"), session="s3")
+    assert home.total()["requests"] == before + 1

@@ -39,7 +39,7 @@ def _add_debug_file(parser: argparse.ArgumentParser) -> None:
 
 def _add_all_accounts(parser: argparse.ArgumentParser) -> None:
     text = "cover every Claude Code folder, and not only those in CLAUDE_CONFIG_DIR"
-    parser.add_argument("--account", choices=("all",), default=argparse.SUPPRESS, help=text)
+    parser.add_argument("--account", choices=("all",), type=str.lower, default=argparse.SUPPRESS, help=text)
 
 
 def _add_collecting(parser: argparse.ArgumentParser) -> None:

@@ -1,7 +1,7 @@
 """Where Claude Code's files and sidemeter's own are."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,10 +35,10 @@ class Places(NamedTuple):
         return cls(folder / "claude", folder / "data", folder / "config")
 
     def plus(self, folders: Iterable[str | Path]) -> "Places":
-        by_account = {each.account: each.claude for each in self.each()}
-        for folder in folders:
-            by_account.setdefault(os.path.realpath(_absolute(folder)), _absolute(folder))
-        return self._replace(others=tuple(by_account.values())[1:])
+        distinct: dict[str, Path] = {}
+        for folder in (self.claude, *self.others, *map(_absolute, folders)):
+            distinct.setdefault(os.path.realpath(folder), folder)
+        return self._replace(others=tuple(distinct.values())[1:])
 
     def widened(self) -> "Places":
         """With the folders that are read when none is named, and figures that cover all that is stored."""
@@ -54,7 +54,14 @@ class Places(NamedTuple):
 
     @property
     def account(self) -> str:
-        return os.path.realpath(self.claude)
+        """Cowork's tasks are all one account, since the folders below it are named after account ids."""
+        above, cowork, _ = os.path.realpath(self.claude).partition(COWORK)
+        return above + cowork
+
+    @property
+    def transcripts(self) -> str:
+        """Where they really are. The folder may be a link to another disk, or to another account's."""
+        return _transcripts_of(self.claude)
 
     @property
     def scope(self) -> list[str] | None:
@@ -89,6 +96,17 @@ class Places(NamedTuple):
     @property
     def stop_requests(self) -> Path:
         return self.mailbox / "stops"
+
+
+def sharing_transcripts(accounts: Sequence[str], others: Iterable[str]) -> list[str]:
+    """With those of the others that keep their transcripts in the same place, where they cannot be told apart."""
+    shared = set(map(_transcripts_of, accounts))
+    candidates = {*others, *map(os.path.dirname, shared)}
+    return [*accounts, *(each for each in candidates if _transcripts_of(each) in shared and each not in accounts)]
+
+
+def _transcripts_of(folder: str | Path) -> str:
+    return os.path.realpath(os.path.join(folder, "projects"))
 
 
 def _named_folders(variable: str) -> list[Path]:

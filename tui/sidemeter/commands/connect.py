@@ -25,7 +25,7 @@ def setup(options: Namespace) -> int:
         if not options.undo:
             raise
         config = Config()
-    folders = places.plus(config.claude_folders).each()
+    folders = places.plus(folder for folder in config.claude_folders if _exists(folder)).each()
     changes = [plan_undo(each) if options.undo else plan_setup(each, config.receiver, os.environ) for each in folders]
     lines = [line for change in changes for line in change.lines]
     nothing = "Nothing to undo." if options.undo else "Already set up; nothing to change."
@@ -59,7 +59,11 @@ def _findings(places: Places) -> Iterator[Finding]:
         yield Finding("fault", "config", str(error), "Mend or remove that line.")
         config = None
     receiver = (config or Config()).receiver
-    places = places.plus(config.claude_folders if config else ())
+    for named in config.claude_folders if config else ():
+        if _exists(named):
+            places = places.plus([named])
+        else:
+            yield Finding("fault", "config", f"claude_folders: {named} is not a folder", "Mend or remove that entry.")
     yield checks.check_client()
     for folder in places.each():
         for finding in (*checks.check_settings(folder, receiver, os.environ), checks.check_plugin(folder)):
@@ -75,3 +79,7 @@ def _findings(places: Places) -> Iterator[Finding]:
             yield from checks.check_store(reader, places, snapshot.now)
     except SidemeterError as error:
         yield Finding("fault", "store", str(error), "sidemeter never overwrites it; mend that and run again.")
+
+
+def _exists(folder: str) -> bool:
+    return os.path.isdir(os.path.expanduser(folder))

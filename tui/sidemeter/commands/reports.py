@@ -5,9 +5,10 @@ import re
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from sidemeter.commands.shell import caught_up, existing_debug_files, print_json, print_lines, settings, width
-from sidemeter.reports.dimensions import filtered
+from sidemeter.reports.dimensions import are_whole_names, filtered
 from sidemeter.reports.periods import parse_period
 from sidemeter.reports.table import as_csv, as_lines
 from sidemeter.store.reader import Reader
@@ -22,9 +23,10 @@ def _asked(options: Namespace) -> Iterator[tuple[Reader, Query]]:
     gc.disable()  # a report makes many rows and no cycles, and then the process ends
     since, until = parse_period(options.since, options.until, now())
     wanted = {name: text for name in options.filters if (text := getattr(options, name.replace("-", "_"))) is not None}
-    if options.account == _EVERY_ACCOUNT:
+    if (options.account or "").casefold() == _EVERY_ACCOUNT:
         del wanted["account"]
-    with caught_up(*settings(options), existing_debug_files(options), since) as reader:
+    is_enough = partial(are_whole_names, wanted=wanted)
+    with caught_up(*settings(options), existing_debug_files(options), since, is_enough=is_enough) as reader:
         with reader.database.transaction():
             query = filtered(reader, Query(since, until), wanted)
         yield reader, query

@@ -33,9 +33,12 @@ def settings(options: Namespace) -> tuple[Places, Config]:
     places = places.plus(config.claude_folders)
     if options.account is None:
         return places, config
-    with closing(open_store(places)) as database, database.explained():
-        stored = [account for account in Reader(database).accounts() if not account.endswith(COWORK)]
-    return places.widened().plus(stored), config
+    with closing(open_store(places)) as database:
+        return _with_stored_accounts(places.widened(), database), config
+
+
+def _with_stored_accounts(places: Places, database: Database) -> Places:
+    return places.plus(account for account in Reader(database).accounts() if not account.endswith(COWORK))
 
 
 def open_store(places: Places) -> Database:
@@ -44,26 +47,42 @@ def open_store(places: Places) -> Database:
 
 @contextmanager
 def caught_up(
-    places: Places, config: Config, debug_files: Iterable[str] = (), since: int = 0, quickly: bool = False
+    places: Places,
+    config: Config,
+    debug_files: Iterable[str] = (),
+    since: int = 0,
+    quickly: bool = False,
+    is_enough: Callable[[Reader], bool] = lambda _: True,
 ) -> Iterator[Reader]:
     """The store, after reading what is new in the files that bear on the time since.
 
     To do it `quickly`, the agents of a session whose main thread has been quiet since are passed over.
+    Unless what is then stored `is_enough`, the older files are read too.
     """
+    database = open_store(places)
+    if not places.is_narrowed:  # the figures cover them, so they must not be stale
+        places = _with_stored_accounts(places, database)
     catalogue = Catalogue(places, debug_files)
     scan = catalogue.scan_recent if quickly else catalogue.scan_since
-    writer = _read(Writer(open_store(places), GenaiPrices(config.prices), now), config, catalogue, partial(scan, since))
+    writer = _read(Writer(database, GenaiPrices(config.prices), now), config, catalogue, partial(scan, since))
     try:
-        with writer.database.explained():
-            forked_at = Reader(writer.database).earliest_fork(since) if since else None
-        if forked_at and forked_at < since:  # what a fork inherited is known only from its parent's file
-            writer = _read(writer, config, catalogue, partial(scan, forked_at))
         _name_sessions(writer, places)
+        with writer.database.explained():
+            earlier = _reach_back(Reader(writer.database, places.scope), since, is_enough)
+        if earlier < since:
+            writer = _read(writer, config, catalogue, partial(scan, earlier))
         for problem in catalogue.unreadable.values():
             print(f"sidemeter: {problem}; its requests are left out", file=sys.stderr)
         yield Reader(writer.database, places.scope)
     finally:
         writer.database.close()
+
+
+def _reach_back(reader: Reader, since: int, is_enough: Callable[[Reader], bool]) -> int:
+    """What a fork inherited is known only from its parent's file, which may be older."""
+    if since and is_enough(reader):
+        return reader.earliest_copy(since) or since
+    return 0
 
 
 def _read(writer: Writer, config: Config, catalogue: Catalogue, files: Callable[[], Sequence[File]]) -> Writer:

@@ -6,7 +6,8 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from sidemeter.request import UNATTRIBUTED, Request
+from sidemeter.ledger.names import unlabelled
+from sidemeter.request import PERHAPS_COPIED, UNATTRIBUTED, Request
 from sidemeter.units import MINUTE, SECOND
 
 TWIN_WINDOW = MINUTE
@@ -36,17 +37,15 @@ def merge(stored: Iterable[Request], observed: Iterable[Request]) -> list[Reques
         for observation in request.observations or (request,):
             best = reported if observation.source == "otlp" else local
             rival = best.setdefault(observation.key, observation)
-            if rival is not observation and _rank(observation) > _rank(rival):
-                best[observation.key] = observation
-    for key in [former_key(each) for each in local.values() if not each.request_id]:
-        if key in local and not local[key].request_id:
-            del local[key]
+            if rival is not observation:
+                _keep_better(best, rival, observation)
+    _drop_former(local)
     if not (local and reported):
         return [*local.values(), *reported.values()]
 
     joined = []
     for candidates in (_same_id, _twins):
-        for _, local_key, reported_key in sorted(candidates(local.values(), reported)):
+        for _, local_key, reported_key in sorted(candidates(local, reported)):
             if local_key in local and reported_key in reported:
                 joined.append(_join(local.pop(local_key), reported.pop(reported_key)))
     return [*joined, *local.values(), *reported.values()]
@@ -63,6 +62,33 @@ def fingerprint(observation: Request) -> tuple[bool, int, int, int]:
     return observation.kind == "summary", observation.input, observation.read, observation.write
 
 
+def _keep_better(best: dict[str, Request], rival: Request, observation: Request) -> None:
+    """They have one key. A fork's copy keeps its request id, and a side question's replay keeps its session."""
+    key = observation.key
+    ids = {rival.request_id, observation.request_id} - {""}
+    if len(ids) > 1 and rival.session != observation.session:  # a gateway gives every reply one message id
+        key = f"{key} {observation.request_id}"
+        rival = best.setdefault(key, observation)
+    if rival.reader != observation.reader:
+        older, newer = sorted((rival, observation), key=attrgetter("reader"))
+        rival, observation = older, _with_claim_of(older, newer)
+    best[key] = max(rival, observation, key=_rank)
+
+
+def _with_claim_of(older: Request, newer: Request) -> Request:
+    """A file that was moved since an older reader had it looks like a later copy of itself."""
+    is_same_thread = unlabelled(older.thread) == unlabelled(newer.thread)
+    has_same_marks = older.claim // PERHAPS_COPIED == newer.claim // PERHAPS_COPIED
+    return replace(newer, claim=min(older.claim, newer.claim)) if is_same_thread and has_same_marks else newer
+
+
+def _drop_former(local: dict[str, Request]) -> None:
+    for each in [each for each in local.values() if not each.request_id]:
+        former = local.get(former_key(each))
+        if former and not former.request_id and (former.thread == each.thread or former.at == each.at):
+            del local[former.key]
+
+
 def _rank(each: Request) -> tuple[object, ...]:
     """The maker of a request beats a copy; then the line with final usage wins, whole; then the newer reader."""
     is_fuller = each.output, each.prompt, each.reader, not each.unfinished, each.reported_cost or 0
@@ -70,18 +96,18 @@ def _rank(each: Request) -> tuple[object, ...]:
     return -each.claim, *is_fuller, *tie_break
 
 
-def _same_id(local: Iterable[Request], reported: Mapping[str, Request]) -> Iterator[_Pair]:
-    for ours in local:
+def _same_id(local: Mapping[str, Request], reported: Mapping[str, Request]) -> Iterator[_Pair]:
+    for key, ours in local.items():
         if theirs := reported.get(ours.request_id):
-            yield abs(ours.prompt - theirs.prompt), ours.key, theirs.key
+            yield abs(ours.prompt - theirs.prompt), key, theirs.key
 
 
-def _twins(local: Iterable[Request], reported: Mapping[str, Request]) -> Iterator[_Pair]:
+def _twins(local: Mapping[str, Request], reported: Mapping[str, Request]) -> Iterator[_Pair]:
     """Pair observations by their tokens and time, where either has no request id."""
     by_tokens = defaultdict(list)
     for theirs in reported.values():
         by_tokens[fingerprint(theirs)].append(theirs)
-    for ours in local:
+    for key, ours in local.items():
         for theirs in by_tokens.get(fingerprint(ours), ()):
             if (ours.request_id and theirs.request_id) or not ours.counted:
                 continue
@@ -91,7 +117,7 @@ def _twins(local: Iterable[Request], reported: Mapping[str, Request]) -> Iterato
             else:
                 near = apart <= TWIN_WINDOW and ours.session == theirs.session
             if near and (ours.thread == theirs.thread or theirs.thread.endswith(UNATTRIBUTED)):
-                yield apart, ours.key, theirs.key
+                yield apart, key, theirs.key
 
 
 def _join(local: Request, reported: Request) -> Request:

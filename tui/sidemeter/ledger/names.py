@@ -4,8 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from sidemeter.places import COWORK
+
 _TYPED_TITLE = re.compile(r"\((?:Branch|Fork)(?: \d+)?\)|⑂")
 _LABELLED_ID = re.compile(r"a[\w-]+-([0-9a-f]{16})")
+_COWORK_IDS = re.compile(rf"(?<={COWORK}[/\\])[^/\\]+[/\\][^/\\]+")
 _WORKTREE = re.compile(r"[/\\]\.claude[/\\]worktrees[/\\].*")
 
 
@@ -20,9 +23,20 @@ def unlabelled(agent: str) -> str:
     return f"a{labelled[1]}" if labelled else agent
 
 
-def outside_worktree(folder: str) -> str:
-    """Claude Code keeps the worktrees that it makes inside their project."""
-    return _WORKTREE.sub("", folder)
+def is_labelled_from(agent: str, name: str) -> bool:
+    """Whether the words in an agent's id are the first of its name, as they are for a `/subtask`."""
+    label = agent[1:].rpartition("-")[0]
+    return re.sub(r"[^a-z0-9]", "", name.lower()).startswith(label.replace("-", ""))
+
+
+def project_folder(folder: str) -> str:
+    """Claude Code keeps the worktrees that it makes inside their project. Cowork's tasks are all one project."""
+    return "Cowork" if COWORK in folder else _WORKTREE.sub("", folder)
+
+
+def without_account_ids(path: str) -> str:
+    """The desktop app names Cowork's folders after the user's organisation and account."""
+    return _COWORK_IDS.sub("…", path)
 
 
 def folder_names(folders: Iterable[str]) -> dict[str, str]:

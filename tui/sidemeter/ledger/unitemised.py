@@ -22,6 +22,12 @@ class Stretch(NamedTuple):
     since: int
     until: int
     spent: int
+    seen_at: int
+
+
+class Shortfall(NamedTuple):
+    seen_at: int
+    cost: int
 
 
 def fullest(totals: Iterable[SessionTotal]) -> SessionTotal:
@@ -47,28 +53,45 @@ def stretches(own: Sequence[SessionTotal], relatives: Sequence[SessionTotal], fi
         spent = run.cost - (run.base or 0)
         if found and run.since < found[-1].until:
             last = found.pop()
-            found.append(Stretch(last.since, max(last.until, run.until), last.spent + spent))
+            found.append(Stretch(last.since, max(last.until, run.until), last.spent + spent, max(last.seen_at, run.at)))
         else:
-            found.append(Stretch(run.since, run.until, spent))
+            found.append(Stretch(run.since, run.until, spent, run.at))
     return found
 
 
-def shortfall(spending: Iterable[Stretch], itemised: Callable[[int, int], int]) -> int:
-    """A request made just as a run starts can seem to belong to the run before, so a surplus passes to the next."""
-    missing = surplus = 0
+def shortfalls(spending: Iterable[Stretch], itemised: Callable[[int, int], int]) -> list[Shortfall]:
+    """Oldest first, and at most one to a slot.
+
+    A request made just as a run starts can seem to belong to the run before, so a surplus passes to the next.
+    """
+    found: list[Shortfall] = []
+    surplus = 0
     for stretch in spending:
         difference = stretch.spent - itemised(stretch.since, stretch.until) - surplus
         surplus = max(0, -difference)
-        if difference >= _ROUNDING:
-            missing += difference
-    return missing
+        shortfall = Shortfall(stretch.seen_at, difference if difference >= _ROUNDING else 0)
+        if found and shortfall.seen_at // SLOT <= found[-1].seen_at // SLOT:
+            last = found.pop()
+            shortfall = Shortfall(max(last.seen_at, shortfall.seen_at), last.cost + shortfall.cost)
+        found.append(shortfall)
+    return found
 
 
-def adjusted(stored: Sequence[Request], wanted: int, seen: Request) -> list[Request]:
-    """A session's unitemised rows, oldest first, brought to a sum. `seen` is a blank row for the latest total.
+def balanced(stored: Sequence[Request], wanted: Sequence[Shortfall], blank: Callable[[int], Request]) -> list[Request]:
+    """A session's unitemised rows, oldest first, with each run's brought to its shortfall. `blank` makes a row."""
+    if sum(row.cost for row in stored) == sum(each.cost for each in wanted):
+        return list(stored)
+    rows, remaining = list[Request](), stored
+    for each in wanted:
+        own = [row for row in remaining if each is wanted[-1] or row.at // SLOT <= each.seen_at // SLOT]
+        remaining = remaining[len(own) :]
+        if own or each.cost:
+            rows += _adjusted(own, each.cost, blank(each.seen_at))
+    return rows
 
-    Growth goes to the slot where it was seen and shrinkage comes off the latest, so that past days stay as they were.
-    """
+
+def _adjusted(stored: Sequence[Request], wanted: int, seen: Request) -> list[Request]:
+    """Growth goes to the slot where it was seen and shrinkage comes off the latest, so past days stay as they were."""
     change = wanted - sum(row.cost for row in stored)
     if change > 0:
         in_slot = sum(row.cost for row in stored if row.key == seen.key)
@@ -87,7 +110,7 @@ def blank_row(session: str, at: int, nearest: Request | None) -> Request:
     thread = session + UNITEMISED
     key = f"{thread} {at // SLOT * SLOT}"
     row = Request("total", key, "", session, thread, at, "unitemised", "", basis="reported", counted=False)
-    return replace(row, project=nearest.project, branch=nearest.branch) if nearest else row
+    return replace(row, project=nearest.project, branch=nearest.branch, reader=nearest.reader) if nearest else row
 
 
 def _runs(own: Sequence[SessionTotal], relatives: Sequence[SessionTotal], first_request: int) -> list[SessionTotal]:
@@ -103,7 +126,7 @@ def _runs(own: Sequence[SessionTotal], relatives: Sequence[SessionTotal], first_
         if twins:
             twin = fullest(twins)
             live.remove(twin)
-            run = replace(run, since=twin.since) if twin.base == base else run
+            run = replace(run, at=max(run.at, twin.at), since=twin.since if twin.base == base else run.since)
         runs.append(run)
     for total in live:
         has_forerunner = any(other.started == total.started for other in (*runs, *relatives))

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Collection, Mapping
+from pathlib import Path
 
 from sidemeter.errors import SidemeterError
 from sidemeter.events import Turn
@@ -11,6 +12,7 @@ from sidemeter.ledger.tally import KIND_NAMES
 from sidemeter.places import COWORK
 from sidemeter.reports.cells import short_model
 from sidemeter.request import CLAUDE_CODE
+from sidemeter.sources.projects import project_of
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
 from sidemeter.units import SECOND
@@ -52,20 +54,31 @@ def turn_name(turn: Turn) -> str:
 def filtered(reader: Reader, query: Query, wanted: Mapping[str, str]) -> Query:
     """The query, narrowed to the one value of each dimension that the user means."""
     for dimension, text in wanted.items():
-        query = query.narrowed(**{column_of(dimension): [resolve(reader, query, dimension, text)]})
+        if dimension == "model" and text.casefold() == "unitemised":  # it is a row among the models
+            query = query.narrowed(kind=["unitemised"])
+        else:
+            query = query.narrowed(**{column_of(dimension): [resolve(reader, query, dimension, text)]})
     return query
+
+
+def are_whole_names(reader: Reader, wanted: Mapping[str, str]) -> bool:
+    """Whether each names in full something that is stored. Otherwise it may mean something that is not read yet."""
+    return all(_exact_matches(dimension, _named_values(reader, dimension), text) for dimension, text in wanted.items())
 
 
 def resolve(reader: Reader, query: Query, dimension: str, text: str) -> str:
     """From a name as shown, an id, or the start of just one of either. Of several, those outside the query give way."""
     column = column_of(dimension)
-    named = names(reader, dimension, _values(reader, dimension))
-    matches = _matches(dimension, named, text)
+    named = _named_values(reader, dimension)
+    matches = _exact_matches(dimension, named, text) or _matching_starts(dimension, named, text)
     if len(matches) > 1:
         inside = set(reader.sums.values_of(column, query.narrowed(**{column: matches})))
         matches = [key for key in matches if key in inside] or matches
     if not matches:
-        raise SidemeterError(f"{text!r} matches no {dimension}; `sidemeter report --by {dimension}` lists them")
+        advice = f"`sidemeter report --by {dimension}` lists them"
+        if dimension == "account":
+            advice += ", and `claude_folders` in the config adds more"
+        raise SidemeterError(f"{text!r} matches no {dimension}; {advice}")
     if len(matches) > 1:
         listed = [
             key if named[key] == key else f"{named[key]} ({key})" for key in sorted(matches, key=named.__getitem__)
@@ -77,24 +90,40 @@ def resolve(reader: Reader, query: Query, dimension: str, text: str) -> str:
     return matches[0]
 
 
-def _values(reader: Reader, dimension: str) -> set[str]:
+def _named_values(reader: Reader, dimension: str) -> dict[str, str]:
     values = set(reader.sums.values_of(column_of(dimension), Query()))
     if dimension == "client":
         values.add(CLAUDE_CODE)
-    return values
+    elif dimension == "account":
+        values.update(reader.accounts())
+    return names(reader, dimension, values)
 
 
-def _matches(dimension: str, named: Mapping[str, str], text: str) -> list[str]:
+def _exact_matches(dimension: str, named: Mapping[str, str], text: str) -> list[str]:
     if text in named:
         return [text]
     if dimension in ("project", "account") and (os.sep in text or text == "."):
-        folder = os.path.realpath(os.path.expanduser(text))
-        if folder in named:
-            return [folder]
+        folder = Path(os.path.realpath(os.path.expanduser(text)))
+        folders = [str(folder)]
+        if dimension == "project":
+            folders = [project_of(str(each)) for each in _up_to_repository(folder)]
+        if known := [each for each in folders if each in named]:
+            return known[:1]
     wanted = text.strip().casefold()
-    spellings = {key: _spellings(dimension, key, name) for key, name in named.items()} if wanted else {}
-    exact = [key for key, known_as in spellings.items() if wanted in known_as]
-    return exact or [key for key, known_as in spellings.items() if any(each.startswith(wanted) for each in known_as)]
+    return [key for key, name in named.items() if wanted in _spellings(dimension, key, name)]
+
+
+def _matching_starts(dimension: str, named: Mapping[str, str], text: str) -> list[str]:
+    start = text.strip().casefold()
+    spellings = {key: _spellings(dimension, key, name) for key, name in named.items()} if start else {}
+    return [key for key, known_as in spellings.items() if any(each.startswith(start) for each in known_as)]
+
+
+def _up_to_repository(folder: Path) -> list[Path]:
+    """A folder, and those above it in its repository."""
+    folders = [folder, *folder.parents]
+    top = next((number for number, each in enumerate(folders) if os.path.exists(each / ".git")), 0)
+    return folders[: top + 1]
 
 
 def _spellings(dimension: str, key: str, name: str) -> set[str]:
@@ -102,7 +131,7 @@ def _spellings(dimension: str, key: str, name: str) -> set[str]:
     if dimension == "model":
         known_as.add(short_model(key))
     elif dimension in ("project", "account"):
-        known_as |= {os.path.basename(key), name.lstrip(".")}
+        known_as |= {os.path.basename(key), name.lstrip("."), name.removeprefix(".claude-")}
     elif dimension == "agent":
         known_as |= set(name.split(": ", 1))  # a teammate's name, and its task
     return {each.casefold() for each in known_as}

@@ -69,7 +69,7 @@ class Catalogue:
         self._roots: list[_Root] = []
         for each in places.each():
             self._roots += [
-                _Root(_as_folder(each.claude / "projects"), each.account),
+                _Root(_as_folder(each.transcripts), each.account),
                 _Root(_as_folder(each.claude / "debug"), each.account, ".txt", DEBUG_LOG),
                 _Root(_as_folder(each.plugin_reports), each.account, ".json", PLUGIN_REPORT),
             ]
@@ -215,7 +215,7 @@ class Catalogue:
         return File(path, form, account, status.st_size, status.st_mtime_ns // 10**6, form.stamp(status))
 
 
-def _as_folder(path: os.PathLike[str]) -> str:
+def _as_folder(path: str | os.PathLike[str]) -> str:
     return os.path.join(os.path.realpath(path), "")
 
 

@@ -6,8 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path, PurePath
 
-from sidemeter.ledger.names import outside_worktree
-from sidemeter.places import COWORK
+from sidemeter.ledger.names import project_folder
 from sidemeter.sources.values import clean, clean_path
 
 _LINKED_WORKTREE = re.compile(r"gitdir: (.+)[/\\]\.git[/\\]worktrees[/\\][^/\\]+\s*")
@@ -21,10 +20,8 @@ def folder_slug(folder: str) -> str:
 
 @lru_cache(maxsize=256)
 def project_of(folder: str) -> str:
-    """A worktree belongs to the project that it was made from. Cowork's tasks are all one project."""
-    if COWORK in folder:
-        return "Cowork"
-    folder = outside_worktree(folder)
+    """A worktree belongs to the project that it was made from."""
+    folder = project_folder(folder)
     marker = os.path.join(folder, ".git")
     with suppress(OSError, ValueError):
         if os.path.isfile(marker) and (linked := _LINKED_WORKTREE.fullmatch(Path(marker).read_text("utf-8"))):

@@ -8,7 +8,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from sidemeter import units
-from sidemeter.places import COWORK
+from sidemeter.ledger.names import without_account_ids
 
 MOST_TOKENS = 50_000_000
 MOST_DOLLARS = 10_000
@@ -22,7 +22,6 @@ _EARLIEST, _LATEST = 1_577_836_800_000, 4_102_444_800_000  # 2020 and 2100
 # Control characters, and the invisible ones that reorder or break a line.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]+")
 _ADDRESS = re.compile(r"[\w.+-]+@[\w-]+(?:\.[\w-]+)*\.[A-Za-z]{2,}\b")
-_COWORK_IDS = re.compile(rf"(?<={COWORK}[/\\])[^/\\]+[/\\][^/\\]+")
 _MODEL = re.compile(r"(?:.*[-_./:])?(claude-[a-z0-9.-]+?)(?:[-@]\d{8})?(?:-v\d+(?::\d+)?)?(?:[@:]\w+|-latest)?")
 _FAMILY, _VERSION = r"(?P<family>opus|sonnet|haiku|fable|mythos)", r"(?P<version>\d(?:-\d)?)"
 _ORDERS = (re.compile(f"claude-{_FAMILY}-{_VERSION}"), re.compile(f"claude-{_VERSION}-{_FAMILY}"))
@@ -42,8 +41,7 @@ def clean(text: str, longest: int = LONGEST_NAME) -> str:
 
 
 def clean_path(path: str) -> str:
-    """The desktop app names Cowork's folders after the user's organisation and account."""
-    return clean(_COWORK_IDS.sub("…", path), 400)
+    return clean(without_account_ids(path), 400)
 
 
 @lru_cache(maxsize=1024)

@@ -13,12 +13,14 @@ import cramjam
 from msgspec import DecodeError, json, msgpack
 from msgspec.structs import asdict, astuple, replace
 
-from sidemeter.events import Activity, Breakdown, Compaction, Loaded, Mark, Part, SessionTotal, Stop, Tick
-from sidemeter.ledger.names import outside_worktree, unlabelled
+from sidemeter.events import Activity, Breakdown, Compaction, Label, Loaded, Mark, Part, SessionTotal, Stop, Tick
+from sidemeter.ledger.names import is_labelled_from, is_typed_title, project_folder, unlabelled, without_account_ids
 from sidemeter.ledger.prices import Rates
+from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.tally import SLOT
 from sidemeter.ledger.threads import Inherited, Thread, inheritance
 from sidemeter.ledger.unitemised import blank_row, run_at_exit
+from sidemeter.places import Places
 from sidemeter.request import UNITEMISED, Request, Usage
 from sidemeter.store import format_2
 from sidemeter.store.database import Database, Progress, as_json
@@ -53,7 +55,10 @@ class _Migration:
         self._database, self._run, self._requests = database, database.sql.execute, Requests(database)
         self._accounts: dict[str, str] = {}
         """By thread, from the paths of its files."""
+        self._in_team: dict[str, bool] = {}
+        """For each agent with words in its id whose meta file remains."""
         self._new_keys: dict[str, str] = {}
+        self._withheld: list[str] = []
         self._threads: dict[str, Thread] = {}
 
     def run(self, progress: Progress) -> None:
@@ -65,42 +70,47 @@ class _Migration:
         self._copy_marks()
         self._copy_totals()
         self._copy_notes()
-        alerts = self._run("SELECT episode, held_until, body FROM alerts ORDER BY rowid").fetchall()
-        rows = [(episode, held_until, *json.decode(body)) for episode, held_until, body in alerts]
-        self._database.insert("INTO raised_alerts", [row for row in rows if row[5] not in self._new_keys])
+        self._copy_alerts()
 
     def _copy_positions(self) -> None:
-        rows = []
+        rows, places = [], Places.of_user().widened()
+        # The stored paths have their links resolved, so only the folders in use can say whose they are.
+        owners = {each.transcripts: each.account for each in reversed(places.each())}
         for (body,) in self._run("SELECT body FROM positions").fetchall():
             old, first_read = json.decode(body, type=format_2.Position), 0
             if old.path.endswith(".jsonl") and old.memory:
                 first_read = msgpack.decode(old.memory, type=format_2.TranscriptMemory).claim
             # Its reader's version is zero, so the file is read again from the start if it still exists.
             rows.append((path_hash(old.path), "", 0, 0, b"", old.skipped, 0, first_read))
-            self._learn_from_path(old.path)
+            name = os.path.basename(old.path).partition(".")[0].removeprefix("agent-")
+            if account := _account_of(old.path, owners, places):
+                self._accounts.setdefault(name, account)
+            if old.path.endswith(".meta.json") and unlabelled(name) != name:
+                with suppress(OSError):
+                    self._in_team[name] = b'"teamName"' in Path(old.path).read_bytes()
         self._database.insert("INTO files", rows)
 
-    def _learn_from_path(self, path: str) -> None:
-        account, is_in_projects, _ = path.rpartition(f"{os.sep}projects{os.sep}")
-        name = os.path.basename(path).partition(".")[0].removeprefix("agent-")
-        if is_in_projects:
-            self._accounts.setdefault(name, account)
-        if path.endswith(".meta.json") and unlabelled(name) != name:
-            with suppress(OSError):  # the words in a teammate's id are its name; in any other they may be a prompt's
-                if b'"teamName"' not in Path(path).read_bytes():
-                    self._new_keys[name] = unlabelled(name)
+    def _repeats_prompt(self, old: format_2.Thread) -> bool:
+        """The words in a teammate's id are its name. In any other agent's they may be a prompt's."""
+        if unlabelled(old.key) == old.key:
+            return False
+        if old.key in self._in_team:
+            return not self._in_team[old.key]
+        return not old.name or is_labelled_from(old.key, old.name)
 
     def _key(self, thread: str) -> str:
         return self._new_keys.get(thread, thread)
 
     def _copy_threads(self) -> None:
         olds = [json.decode(body, type=format_2.Thread) for (body,) in self._run("SELECT body FROM old_threads")]
+        self._new_keys = {old.key: unlabelled(old.key) for old in olds if self._repeats_prompt(old)}
         # Telemetry may have made a thread under a renamed agent's new key. The one with its name comes last.
         for old in sorted(olds, key=lambda old: old.key in self._new_keys):
             key = self._key(old.key)
             known, thread = self._threads.get(key), Thread(**asdict(old))
             thread.key, thread.parent, thread.revision = key, self._key(old.parent), 1
-            thread.account, thread.project = self._accounts.get(old.key, ""), outside_worktree(old.project)
+            thread.account, thread.project = self._accounts.get(old.key, ""), project_folder(old.project)
+            self._withhold_typed_names(old, thread)
             thread.doing, thread.verdict = _activity(key, old.doing), _activity(key, old.verdict)
             thread.stop = Stop(key, *old.stop[2:]) if old.stop else None
             if known and known.last_at:
@@ -111,6 +121,15 @@ class _Migration:
             thread.project = (session and session.project) or thread.project
             thread.inherited = inheritance(thread, self._threads.get)
         Threads(self._database).save(self._threads.values())
+
+    def _withhold_typed_names(self, old: format_2.Thread, thread: Thread) -> None:
+        """Those that can be told without their files, which may be gone."""
+        labels = [Label(thread.key, withheld=name) for name in (old.name, old.chosen_name) if is_typed_title(name)]
+        if old.key in self._new_keys and is_labelled_from(old.key, old.name):
+            labels.append(Label(thread.key, name="/subtask", withheld=old.name))
+        for label in labels:
+            thread.label(label)
+            self._withheld.append(label.withheld)
 
     def _copy_requests(self, progress: Progress) -> None:
         runs = self._run("SELECT count(*) FROM runs").fetchone()[0]
@@ -184,6 +203,14 @@ class _Migration:
             rows.append(astuple(replace(total, run=str(total.started) if total.live else run_at_exit(total.cost))))
         self._database.insert("INTO client_totals", rows)
 
+    def _copy_alerts(self) -> None:
+        rows = []
+        for episode, held_until, body in self._run("SELECT episode, held_until, body FROM alerts ORDER BY rowid"):
+            alert = Alert(*json.decode(body))
+            if alert.thread not in self._new_keys and not any(name in alert.message for name in self._withheld):
+                rows.append((episode, held_until, *alert))
+        self._database.insert("INTO raised_alerts", rows)
+
     def _copy_notes(self) -> None:
         only_account = _only_one(self._accounts)
         for topic, key, body in self._run("SELECT topic, key, body FROM notes").fetchall():
@@ -198,12 +225,21 @@ class _Migration:
                 self._database.set_property(topic, key, value)
 
 
+def _account_of(path: str, owners: Mapping[str, str], places: Places) -> str:
+    for transcripts, account in owners.items():
+        if path.startswith(transcripts + os.sep):
+            return account
+    folder, is_in_projects, _ = path.rpartition(f"{os.sep}projects{os.sep}")
+    return places.of_folder(folder).account if is_in_projects else ""
+
+
 def _activity(thread: str, old: format_2.Activity | None) -> Activity | None:
     return Activity(thread, old.at, old.state, old.detail, old.verdict) if old else None
 
 
 def _parts(arrays: list[list[Any]]) -> tuple[Part, ...]:
-    return tuple(Part(*values) for values in arrays)
+    parts = (Part(*values) for values in arrays)
+    return tuple(replace(part, path=without_account_ids(part.path)) for part in parts)
 
 
 def _only_one(accounts: Mapping[str, str]) -> str:

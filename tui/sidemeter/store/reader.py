@@ -12,6 +12,7 @@ from sidemeter.ledger.names import folder_names
 from sidemeter.ledger.prices import Prices, Rates
 from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.tally import SLOT, Tally
+from sidemeter.places import sharing_transcripts
 from sidemeter.request import PERHAPS_COPIED, Request
 from sidemeter.store.database import AMONG, Database, as_list
 from sidemeter.store.requests import Requests
@@ -28,10 +29,10 @@ _LONGEST_WINDOW = 32 * DAY
 
 class Reader:
     def __init__(self, database: Database, accounts: Sequence[str] | None = None) -> None:
-        """Figures cover only `accounts`, if they are given, and what belongs to none."""
-        self.database, self._accounts = database, accounts
+        """Figures cover only `accounts`, if they are given, any that share their files, and what belongs to none."""
+        self.database, self._run = database, database.sql.execute
+        self._accounts = accounts = None if accounts is None else sharing_transcripts(accounts, self.accounts())
         self.requests, self.threads, self.sums = Requests(database), Threads(database), Summer(database, accounts)
-        self._run = database.sql.execute
 
     def covers(self, account: str) -> bool:
         return self._accounts is None or account in ("", *self._accounts)
@@ -68,7 +69,8 @@ class Reader:
 
     def accounts(self) -> list[str]:
         query = "SELECT account FROM threads WHERE account != '' UNION SELECT account FROM copied_sessions"
-        return [account for (account,) in self._run(query)]
+        with self.database.explained():
+            return [account for (account,) in self._run(query)]
 
     def turns(self, keys: Iterable[str]) -> dict[str, Turn]:
         return {row[0]: Turn(*row) for row in self._run(f"SELECT * FROM turns WHERE key {AMONG}", (as_list(keys),))}
@@ -108,13 +110,13 @@ class Reader:
         """Whether it is known what the client counts each of a session's requests as."""
         return not self._run("SELECT 1 FROM rollup WHERE session = ? AND client_cost_unknown", (session,)).fetchone()
 
-    def earliest_fork(self, since: int) -> int | None:
-        """When the oldest count began that a fork with unitemised spend since a time may have inherited."""
-        query = """SELECT min(started) FROM client_totals WHERE started > 0
-            AND session IN (SELECT session FROM rollup WHERE slot > ? AND kind = 'unitemised')
-            AND EXISTS (SELECT 1 FROM requests WHERE thread = client_totals.session AND claim >= ?)"""
-        started: int | None = self._run(query, (since - SLOT, PERHAPS_COPIED)).fetchone()[0]
-        return started
+    def earliest_copy(self, since: int) -> int | None:
+        """When the oldest request was made that a session active since a time may have copied from another."""
+        query = """SELECT min(at) FROM requests WHERE claim >= ? AND id IN (
+            SELECT (SELECT id FROM requests WHERE thread = threads.key AND source = 'transcript' ORDER BY at)
+            FROM threads WHERE last_at >= ? AND key = session)"""
+        at: int | None = self._run(query, (PERHAPS_COPIED, since)).fetchone()[0]
+        return at
 
     def positions(self, paths: Iterable[str]) -> dict[str, Position]:
         by_hash = {path_hash(path): path for path in paths}

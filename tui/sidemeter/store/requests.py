@@ -87,7 +87,7 @@ class Requests:
         found += self._by_key(keys)
         if reported or has_unjoined:
             found += self._twins(local, reported, found)
-        return list({(each.key, each.source): each for each in found}.values())
+        return list({_identity(each): each for each in found}.values())
 
     def replace(self, old: Sequence[Request], new: Sequence[Request], revision: int) -> None:
         """A row that keeps its identity is changed in place, which spares the indexes of its keys."""

@@ -7,7 +7,7 @@ CREATE TABLE requests (
     revision INTEGER NOT NULL,   -- of the write that last changed it
     key_hash INTEGER NOT NULL,   -- keys fall at random, so each large commit rewrites their index; this keeps it small
     source TEXT NOT NULL,        -- transcript or debug; otlp if only telemetry had it; total if it is unitemised
-    key TEXT NOT NULL,           -- the same whenever that source reports it again; unique with `source`
+    key TEXT NOT NULL,           -- the same whenever that source reports it again; unique with the two beside it
     request_id TEXT NOT NULL,    -- joins a transcript's observation to telemetry's; some gateways give none
     session TEXT NOT NULL,
     thread TEXT NOT NULL,

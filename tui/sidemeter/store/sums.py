@@ -17,6 +17,7 @@ _DERIVED = {
     "unitemised_cost": "cost * (kind = 'unitemised')",
 }
 _TALLY = ", ".join(f"sum({_DERIVED.get(name, name)})" for name in Tally._fields)
+_OF_ACCOUNTS = f"(+account {AMONG} OR +session IN (SELECT session FROM copied_sessions WHERE account {AMONG}))"
 _COLUMNS = ", ".join((*DIMENSIONS, *MEASURES))
 
 
@@ -42,12 +43,15 @@ class Summer:
         parts, values = ["true"], list[object]()
         for dimension, wanted in filters.items():
             assert dimension in DIMENSIONS
-            parts.append(f"{dimension} {AMONG}")
-            values.append(as_list(wanted))
+            if dimension == "account":
+                parts.append(_OF_ACCOUNTS)
+                values += [as_list(wanted)] * 2
+            else:
+                parts.append(f"{dimension} {AMONG}")
+                values.append(as_list(wanted))
         if self._accounts is not None:
-            copied = f"SELECT session FROM copied_sessions WHERE account {AMONG}"
-            parts.append(f"(+account {AMONG} OR +session IN ({copied}))")
-            values += [as_list(["", *self._accounts]), as_list(self._accounts)]
+            parts.append(_OF_ACCOUNTS)
+            values += [as_list(["", *self._accounts])] * 2
         return " AND ".join(parts), values
 
     def by(self, query: Query, *dimensions: str) -> Sums:

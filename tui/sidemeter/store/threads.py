@@ -30,7 +30,9 @@ class Threads:
 
     def spans(self, sessions: Iterable[str]) -> dict[str, tuple[int, int]]:
         """The times of each session's first request, and of the last of any of its threads."""
-        query = f"""SELECT session, coalesce(min(first_at) FILTER (WHERE key = session), min(first_at)), max(last_at)
+        # `first_at` may be that of a request which turned out to be the parent's of a fork.
+        query = f"""SELECT session, coalesce((SELECT min(at) FROM requests WHERE thread = threads.session),
+            min(first_at)), max(last_at)
             FROM threads WHERE session {AMONG} AND first_at > 0 AND key != session || '{UNITEMISED}' GROUP BY session"""
         return {session: (first, last) for session, first, last in self._run(query, (as_list(sessions),))}
 

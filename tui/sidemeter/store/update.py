@@ -142,19 +142,28 @@ class Update:
     def _set_unitemised(self, session: str, totals: Sequence[SessionTotal]) -> None:
         own = [total for total in totals if total.session == session]
         relatives = [total for total in totals if total.session != session]
-        seen_at, wanted = max(total.at for total in own), 0
+        seen_at, wanted = max(total.at for total in own), []
         if self._reader.is_comparable(session):
             spending = unitemised.stretches(own, relatives, self._requests.first_at(session) or seen_at + 1)
-            wanted = unitemised.shortfall(spending, partial(self._reader.counted_by_client, session))
+            wanted = unitemised.shortfalls(spending, partial(self._reader.counted_by_client, session))
         stored = list(self._requests.of(session + UNITEMISED))
-        if not (wanted or stored):
+        if not (stored or any(each.cost for each in wanted)):
             return
         inherited = (self._find(session) or Thread(session)).inherited
-        nearest = next(self._requests.newest(session, before=seen_at + 1), None)
-        rows = unitemised.adjusted(stored, wanted, unitemised.blank_row(session, seen_at, nearest))
-        rows = [replace(row, account=inherited.account, project=row.project or inherited.project) for row in rows]
+        rows = []
+        for row in unitemised.balanced(stored, wanted, partial(self._blank_row, session)):
+            if not row.reader:  # it was placed before the session's transcript was read
+                row = replace(self._blank_row(session, row.at), cost=row.cost)
+            rows.append(replace(row, account=inherited.account, project=row.project or inherited.project))
         if rows != stored:
             self._replace([row for row in stored if row not in rows], [row for row in rows if row not in stored])
             thread = self.thread(session + UNITEMISED)
             thread.session, thread.inherited = session, inherited
-            thread.cover(seen_at, seen_at)
+            for row in rows or stored:
+                thread.cover(row.at, row.at)
+
+    def _blank_row(self, session: str, at: int) -> Request:
+        nearest = self._requests.select(
+            "thread = ? AND at <= ? AND source = 'transcript' ORDER BY at DESC", session, at
+        )
+        return unitemised.blank_row(session, at, next(nearest, None))
