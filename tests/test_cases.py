@@ -73,3 +73,32 @@ def test_cowork_folders_are_found_and_their_ids_are_not_kept(home):
     env = {"CLAUDE_CONFIG_DIR": "", "XDG_CONFIG_HOME": str(home.folder / "conf")}
     assert figures(home.json("report", "--by", "account", **env)) == {"Cowork": (1, 0.006)}
     assert b"acct1" not in home.places.store.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("case", "cause", "tools", "remedy"),
+    [
+        ("cause-tool-search", "tools_changed", ["ToolSearch"], "A tool search loaded a tool"),
+        ("cause-microcompact", "microcompact", ["Grep"], "Claude Code cleared old tool results"),
+        ("hour-cache-remedy", "expired", [], "No cache lasts through so long a break"),
+    ],
+)
+def test_a_miss_is_explained(home, case, cause, tools, remedy):
+    lay_out(home, case)
+    [miss] = home.json("misses")["misses"]
+    assert (miss["cause"], miss["tools_before"], miss["request"]) == (cause, tools, "req_2")
+    assert miss["remedy"].startswith(remedy)
+    assert remedy in home.run("misses").stdout
+
+
+def test_a_main_thread_with_long_pauses_is_advised_a_longer_cache(home):
+    lay_out(home, "main-long-cache-advice")
+    [advice] = home.json("advice", "--since", "2026-12")["advice"]
+    assert (advice["setting"], advice["concerns"]) == ('"promptCacheTtl": "1h" in settings.json', ["session s1"])
+    assert (round(advice["saving_usd"], 1), round(home.total()["cost_usd"], 1)) == (3.1, 4.1)
+
+
+def test_a_compaction_of_unstated_size_takes_the_next_requests(home):
+    lay_out(home, "compaction-to-zero")
+    assert home.json("context")["threads"][0]["compactions"][0]["tokens_after"] == 35_002
+    assert "from 160k to 35k tokens" in home.run("context").stdout

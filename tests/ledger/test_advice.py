@@ -3,7 +3,7 @@ import pytest
 from sidemeter.reports.advice import advice
 from sidemeter.store.sums import Query
 from sidemeter.units import usd
-from tests.wire import T0, cost_state, line, prompt, record, reply, usage
+from tests.wire import T0, cost_state, line, prompt, record, reply, result, usage
 
 HAIKU = "claude-haiku-4-5"
 
@@ -68,3 +68,50 @@ def test_ranked_by_dollars(books):
     books.write(reply("a", 0, usage(0, 1_000_000)), agent="a1")
     books.send(record("s", T0, cost_usd=30.0, query_source="agent_summary"))
     assert [each.kind for each in advice(books.reader, Query(), T0).rows] == ["summaries", "cheaper_model"]
+
+
+def test_the_cheaper_model_names_the_types_that_it_moves_and_is_net_of_haiku(books):
+    for agent, model in (("Explore", "claude-opus-5-5"), ("fork", "claude-opus-5-5"), ("scout", HAIKU)):
+        books.write(reply(agent, 0, usage(0, 1_000_000), model), agent=f"a{agent}", task="Look", agentType=agent)
+    found = advised(books, "cheaper_model")
+    assert {name: usd(each) for name, each in found.savings.items()} == {"Explore": 10, "scout": -5}
+    assert "CLAUDE_CODE_SUBAGENT_MODEL_FORCE" in found.setting
+
+
+@pytest.mark.parametrize(("has_switched", "saved"), [(False, 1.32), (True, None)])
+def test_a_one_hour_cache_for_main_threads_until_it_is_in_use(books, has_switched, saved):
+    books.write(*(reply(str(n), n * 600, usage(0, write=200_000)) for n in range(3)))
+    if has_switched:
+        books.write(reply("later", 1300, usage(0, read=200_000, write=10, write_1h=10)))
+    assert (saving(books, "main_long_cache"), saving(books, "long_cache"), saving(books, "clear")) == (
+        saved,
+        None,
+        None,
+    )
+
+
+@pytest.mark.parametrize(
+    ("tool", "variable"),
+    [("Read", "CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS"), ("mcp__wiki__page", "MAX_MCP_OUTPUT_TOKENS"), ("Task", None)],
+)
+def test_capping_oversized_results(books, tool, variable):
+    books.write(reply("a", 0, usage(0, 0, write=20_000), tool=tool), result("a", 1))
+    books.write(
+        reply("b", 2, usage(0, 0, 20_000, 25_000)), *(reply(str(n), 3 + n, usage(0, 0, 45_000)) for n in range(200))
+    )
+    assert saving(books, "large_results") == (variable and 0.675)
+    assert (
+        not variable or advised(books, "large_results").setting == f'"env": {{"{variable}": "10000"}} in settings.json'
+    )
+
+
+def test_servers_and_skills_that_are_loaded_and_never_used(books):
+    tools = [{"name": name, "description": "x" * 40_000} for name in ("Bash", "mcp__wiki__page", "mcp__tickets__find")]
+    skills = ["tidy", "deploy", "acme:lint"]
+    listing = {"type": "skill_listing", "names": skills, "content": "\n".join(f"- {s}: {'x' * 40_000}" for s in skills)}
+    books.write(line("attachment", 0, attachment={"type": "prompt_snapshot", "tools": tools}))
+    books.write(line("attachment", 0, attachment=listing), *(reply(str(n), n, usage(read=60_000)) for n in range(300)))
+    books.write(reply("used", 5, tool="mcp__tickets__find", attributionSkill="deploy"), agent="a1")
+    servers, unused = advised(books, "unused_servers"), advised(books, "unused_skills")
+    assert (list(servers.savings), round(usd(servers.saving), 2)) == (["wiki"], 0.65)
+    assert unused.setting == '"skillOverrides": {"tidy": "user-invocable-only"} in settings.json'

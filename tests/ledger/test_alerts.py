@@ -2,7 +2,7 @@ import pytest
 
 from sidemeter.config import Alerts, Guards, Span
 from sidemeter.events import Client, Clients, Limit, Stop
-from sidemeter.ledger.alerts import episodes
+from sidemeter.ledger.alerts import episodes, still_standing
 from sidemeter.monitor.guard import guard_targets
 from sidemeter.units import HOUR, MINUTE
 from tests.wire import SESSION, T0, prompt, record, reply, usage
@@ -121,3 +121,39 @@ def test_guards_act_on_agents_only(books, raised, guards, reason):
         books.write(reply(f"{agent}", 0, usage(0, 50_000), tool="Bash"), agent=agent)
     found = [(target.row.key, why) for target, why in guard_targets(books.snapshot(200), guards)]
     assert found == ([("a1", reason)] if reason else [])
+
+
+@pytest.mark.parametrize(
+    ("tokens", "seconds", "fires"),
+    [
+        (usage(write=200_000), 250, True),
+        (usage(write=200_000), 230, False),
+        (usage(write=20_000), 250, False),
+        (usage(write=200_000, write_1h=200_000), 250, False),
+        (usage(write=200_000, write_1h=200_000), 3310, True),
+    ],
+)
+def test_a_large_main_thread_about_to_go_cold(books, raised, tokens, seconds, fires):
+    books.write(reply("a", 0, tokens))
+    assert raised(seconds) == ["expiry"] * fires
+
+
+@pytest.mark.parametrize("moot", ["answered", "cold", "ended"])
+def test_the_warning_counts_down_and_is_withdrawn(books, raised, moot):
+    def shown(seconds):
+        return [each.message for each in still_standing([alert], books.snapshot(seconds), Alerts())]
+
+    books.write(reply("a", 0, usage(0, write=200_000)))
+    [(_, alert, _)] = episodes(books.snapshot(245), Alerts(), T0)
+    assert shown(260) == ["Cold in 0:40, then ~$1.00 to wake: session 11111111. Answer or /compact before then"]
+    if moot == "answered":
+        books.write(prompt(261))
+    elif moot == "ended":
+        books.viewer.observe(Clients(()))
+    assert shown(301 if moot == "cold" else 262) == []
+
+
+def test_a_main_thread_that_its_agent_will_wake_is_not_waiting_for_its_user(books, raised):
+    books.write(reply("a", 0, usage(write=200_000)))
+    books.write(prompt(245), agent="a1")
+    assert raised(250) == []

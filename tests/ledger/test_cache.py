@@ -6,6 +6,7 @@ from tests.wire import T0, cost_state, line, prompt, record, reply, usage
 WARM = reply("a", 0, usage(write=100_000))
 WARM_FOR_AN_HOUR = reply("a", 0, usage(write=100_000, write_1h=100_000))
 COLD, HIT = usage(write=101_000), usage(read=100_000, write=1000)
+OLD_CLIENT, OLD_MODEL = {"version": "2.1.200"}, {"model": "claude-opus-4-8"}
 
 
 def diagnosed(reason):
@@ -22,7 +23,20 @@ def diagnosed(reason):
         ([WARM_FOR_AN_HOUR], 400, {}, "lifetime_fell"),
         ([WARM_FOR_AN_HOUR, reply("a2", 5, usage(read=100_000, write=10))], 400, {}, "lifetime_fell"),
         ([WARM], 5, {"model": "claude-sonnet-5-5"}, "model"),
-        ([WARM | {"effort": "low"}], 5, {"effort": "max"}, "effort"),
+        ([WARM | {"effort": "low"}], 5, {"effort": "max"}, "unknown"),
+        ([WARM | OLD_CLIENT | {"effort": "low"}], 5, OLD_CLIENT | {"effort": "max"}, "effort"),
+        ([reply("a", 0, usage(write=100_000), **OLD_MODEL, effort="low")], 5, OLD_MODEL | {"effort": "max"}, "effort"),
+        ([reply("a", 0, usage(write=100_000, speed="fast"))], 5, {}, "unknown"),
+        ([WARM], 400, {"model": "claude-sonnet-5-5"}, "model"),
+        ([WARM], 400, {"version": "2.1.359"} | diagnosed("tools_changed"), "tools_changed"),
+        ([WARM], 4000, diagnosed("tools_changed"), "expired"),
+        ([WARM], 5, diagnosed("model_changed"), "model"),
+        ([WARM], 5, diagnosed("previous_message_not_found"), "unknown"),
+        ([WARM, prompt(1, "<command-name>/exit</command-name>")], 5, {}, "resume"),
+        ([WARM, line("system", 1, subtype="local_command", content="<command-name>/exit<")], 5, {}, "resume"),
+        ([WARM, line("attachment", 1, attachment={"hookName": "SessionStart:resume"})], 5, {}, "resume"),
+        ([WARM, line("progress", 1, data={"hookName": "SessionStart:resume"})], 5, {}, "resume"),
+        ([WARM, line("system", 1, subtype="microcompact_boundary")], 5, diagnosed("messages_changed"), "microcompact"),
         ([WARM], 5, {"effort": "max"}, "unknown"),
         ([WARM], 5, {"version": "2.1.359"}, "version"),
         ([WARM], 5, diagnosed("tools_changed"), "tools_changed"),
@@ -126,3 +140,50 @@ def test_a_summary_keeps_the_cache_warm(books):
 def test_the_hit_rate_counts_writes_and_plain_input(books):
     books.write(reply("a", 0, usage(1000, 0, 6000, 3000)))
     assert books.snapshot(1).recent.hit_rate == 0.6
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        ("system_prompt_changed", "system_changed"),
+        ("betas_changed,tools_changed", "tools_changed"),
+        ("thinking_mode_changed", "options_changed"),
+        ("ttl_expired_5m", "expired"),
+        ("likely_server_side", "server_side"),
+        ("unknown", "unknown"),
+    ],
+)
+def test_the_clients_own_cause_from_telemetry(books, said, cause):
+    books.send(record("b", T0 + 5000, cache_creation_tokens=101_000, cache_miss_cause=said))
+    books.write(WARM, reply("b", 5, COLD))
+    assert books.causes() == [cause]
+
+
+def exchange(name, seconds, parent, tokens, **fields):
+    asked = prompt(seconds, uuid=f"ask-{name}", parentUuid=parent, **fields)
+    return asked, reply(name, seconds + 1, tokens, uuid=f"reply-{name}", parentUuid=f"ask-{name}", **fields)
+
+
+@pytest.mark.parametrize("line_by_line", [True, False])
+def test_two_clients_in_one_session_are_each_judged_against_their_own_branch(books, line_by_line):
+    newer = {"version": "2.1.359"}
+    lines = [
+        *exchange("a", 0, None, usage(write=100_000)),
+        *exchange("b", 10, "reply-a", usage(read=100_000, write=60_000)),
+        *exchange("other", 20, "reply-a", usage(write=101_000), **newer),
+        *exchange("c", 30, "reply-b", usage(read=160_000, write=1000)),
+        *exchange("other2", 40, "reply-other", usage(read=101_000, write=50_000), **newer),
+        *exchange("d", 50, "reply-c", usage(write=162_000)),
+    ]
+    for batch in [[each] for each in lines] if line_by_line else [lines]:
+        books.write(*batch)
+    found = [(miss.key, miss.miss_cause, miss.miss_tokens) for miss in books.reader.misses(Query())]
+    assert found == [("msg_other", "version", 100_000), ("msg_d", "unknown", 161_000)]
+
+
+@pytest.mark.parametrize(("read", "causes"), [(100_000, []), (20_000, ["rewind"])])
+def test_a_rewind_is_expected_to_read_only_as_far_as_it_went_back(books, read, causes):
+    books.write(*exchange("a", 0, None, usage(write=100_000)))
+    books.write(*exchange("b", 200, "reply-a", usage(read=100_000, write=60_000)))
+    books.write(*exchange("c", 400, "reply-a", usage(read=read, write=130_000 - read)))
+    assert books.causes() == causes

@@ -2,7 +2,7 @@ import pytest
 
 from sidemeter.events import Breakdown, Part
 from sidemeter.reports.context import contexts
-from tests.wire import SESSION, T0, line, reply, usage
+from tests.wire import SESSION, T0, line, reply, result, usage
 
 CUT = "\n\n> WARNING: MEMORY.md is {}. Only part of it was loaded: the rest was cut off."
 
@@ -50,3 +50,18 @@ def test_the_fixed_load_is_estimated_until_the_plugin_measures_it(books):
     assert [size for _, size in found.growth] == [30_000, 30_000, 30_500]
     books.writer.write([Breakdown(SESSION, T0, (Part("system prompt", 12_000), Part("MCP", 3000)))])
     assert main_context(books)[1:3] == (True, 15_000)
+
+
+def test_a_long_first_prompt_is_not_taken_for_the_fixed_load(books):
+    books.write(reply("a", 1, usage(2, read=20_000, write=40_000)), line("system", 2, subtype="compact_boundary"))
+    books.write(reply("b", 3, usage(2, read=20_000, write=2500)))
+    assert (main_context(books).fixed, main_context(books).is_upper_bound) == (22_502, True)
+
+
+def test_what_it_holds_now_and_how_near_a_compaction_is(books):
+    books.write(reply("a", 1, usage(0, 100, write=20_000), tool="Read"), result("a", 2))
+    books.write(reply("b", 3, usage(0, 400, read=20_000, write=30_100)))
+    books.writer.write([Breakdown(SESSION, T0, (Part("system prompt", 15_000),), compacts_at=167_000)])
+    found = main_context(books)
+    assert (found.size, found.results, found.conversation) == (50_100, {"Read": 30_000}, 5100)
+    assert found.compacts_at == 167_000

@@ -105,11 +105,6 @@ def test_with_no_process_to_check_a_session_fades_or_ends(books):
     assert row(books, 201, SESSION).state == "ended"
 
 
-def test_no_rate_is_extrapolated_from_seconds(books):
-    books.send(record("a", T0, cost_usd=1.0))
-    assert [books.snapshot(seconds).rate for seconds in (30, 120, 700)] == [None, 30 * 10**9, 0]
-
-
 @pytest.mark.parametrize(
     ("tokens", "mode", "hourly"), [({"cache_read_tokens": 200_000}, "whole", 4.8), ({"cost_usd": 0.003}, "notes", 0.36)]
 )

@@ -126,8 +126,10 @@ class Rig:
 
 @contextmanager
 def rig(home, scenario, version, *options):
+    """`scenario` is the name of one, or a path."""
+    script = scenario if isinstance(scenario, Path) else HERE / f"scenarios/{scenario}.json"
     hold = "touch ~/ready; while [ ! -e ~/done ]; do sleep 0.2; done"
-    command = [sys.executable, HERE / "rig.py", HERE / f"scenarios/{scenario}.json", home, "--client", version]
+    command = [sys.executable, HERE / "rig.py", script, home, "--client", version]
     env = os.environ | {"SEALED_PATH": PROGRAMS}
     with subprocess.Popen([*command, *options, "--during", hold], env=env) as process:
         try:

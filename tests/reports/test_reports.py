@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from sidemeter.errors import SidemeterError
 from sidemeter.reports.periods import parse_period
-from sidemeter.units import FOREVER, HOUR, MINUTE, local, millis, now
-from tests.wire import T0, reply, usage, write
+from sidemeter.units import FOREVER, HOUR, MINUTE, local, millis
+from tests.wire import T0, reply, write
 
 
 @pytest.mark.parametrize(
@@ -90,12 +90,6 @@ def test_any_period_is_exact(books, start, length, by):
     until = min(FOREVER, T0 + start + length)
     inside = sum(T0 + start <= T0 + minute * MINUTE < until for minute in range(60))
     assert books.report(by, T0 + start, until)["total"]["requests"] == inside
-
-
-def test_status_catches_up_and_is_one_line(home):
-    assert home.run("status").stdout == "$0.00 today\n"
-    write(home.places, *(reply(str(n), n / 1000, usage(0, 0, write=200_000), base=now()) for n in (0, 1)))
-    assert home.run("status").stdout == "~$2.00 today · cache 0% · ▲1 +$0.96\n"
 
 
 def test_misses_advice_and_context_from_the_shell(home):

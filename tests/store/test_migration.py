@@ -33,6 +33,14 @@ def as_released(new, old):
     return [as_released(*pair) for pair in zip(new, old, strict=True)] if isinstance(old, list) else new
 
 
+def without_wording(printed):
+    """Remedies and advice are sentences, and not part of what was stored."""
+    if isinstance(printed, dict):
+        sentences = ("remedy", "setting", "side_effect")
+        return {key: without_wording(value) for key, value in printed.items() if key not in sentences}
+    return list(map(without_wording, printed)) if isinstance(printed, list) else printed
+
+
 def assert_same_figures(home, printed):
     assert as_released(home.json(*WHOLE.split()), printed[WHOLE]) == printed[WHOLE]
 
@@ -45,7 +53,9 @@ def dump(home):
 def test_with_the_transcripts_gone_every_command_prints_what_it_did(home, printed):
     shutil.rmtree(home.places.claude)
     text = json.dumps(printed).replace(f"{TYPED} (Branch 2)", "session 11111111").replace(TYPED, "/subtask")
+    text = text.replace("5.615422", "5.448396")  # the saving on Sonnet is net of an agent that ran on Haiku
     for asked, old in json.loads(text.replace("check-password-hunter3-", "")).items():
+        old = without_wording(old)
         assert as_released(home.json(*asked.split()), old) == old, asked
     with closing(Database(home.places.store)) as database:
         reader = Reader(database)
@@ -82,7 +92,7 @@ from sidemeter.cli import main
 from sidemeter.commands import shell
 from sidemeter.store import database
 database._BULK_CACHE_KIB = 1
-shell._show_progress = lambda _, share: share == 1 and os._exit(9)
+shell.show_progress = lambda _, share: share == 1 and os._exit(9)
 main(["report"])"""
     before = dump(home)
     assert subprocess.run([sys.executable, "-c", script], env=home.env).returncode == 9

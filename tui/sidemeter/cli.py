@@ -22,6 +22,7 @@ _EXAMPLES = """examples:
   sidemeter setup                   connect Claude Code, once
   sidemeter                         watch, in a side terminal
   sidemeter stop --idle 5m          stop the agents idle for five minutes
+  sidemeter why yesterday           what made it expensive
   sidemeter report --by agent --since yesterday --until yesterday
   sidemeter report --by turn --session api-ee --since tuesday"""
 
@@ -52,19 +53,19 @@ def _add_collecting(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(option, metavar=metavar, default=argparse.SUPPRESS, help=text)
 
 
-def _add_query(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+def _add_query(parser: argparse.ArgumentParser, default: str | None = None, names: Sequence[str] = _FILTERS) -> None:
     text = f"today, yesterday, 7d, 2h or a date, in local time (default: {default or 'all time'})"
     parser.add_argument("--since", metavar="WHEN", default=default, help=text)
     parser.add_argument("--until", metavar="WHEN", help="likewise; a day is included whole")
     filters = parser.add_argument_group("filters", "Each takes a name as shown, an id, or the start of just one.")
-    for name in _FILTERS:
+    for name in names:
         text = (
             "only this folder's, or `all` to reach past CLAUDE_CONFIG_DIR"
             if name == "account"
             else f"only this {name}'s"
         )
         filters.add_argument(f"--{name}", metavar="NAME", help=text)
-    parser.set_defaults(filters=_FILTERS)
+    parser.set_defaults(filters=names)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -95,8 +96,15 @@ def build_parser() -> argparse.ArgumentParser:
     formats = report.add_mutually_exclusive_group()
     formats.add_argument("--json", action="store_true", help="print JSON")
     formats.add_argument("--csv", action="store_true", help="print CSV")
-    misses = command("misses", "reports", "list cache misses with their causes", "--since today")
+    misses = command("misses", "reports", "list cache misses with their causes and remedies", "--since today")
     _add_query(misses)
+    why = command("why", "reports", "why a day, session or turn cost what it did", "yesterday")
+    why.add_argument("day", nargs="?", metavar="DAY", help="default: today, or all of a --session, --agent or --turn")
+    _add_query(why)
+    tools = command("tools", "reports", "what each tool's results cost to carry", "--since 7d")
+    _add_query(tools)
+    limits = command("limits", "reports", "plan limits: will they last, and who used them", "--json")
+    _add_query(limits, "7d", names=("account",))
     advice = command("advice", "reports", "what to change, ranked by dollars saved", "--since 7d")
     _add_query(advice, "30d")
     context = command("context", "reports", "what fills a session's context", "'Checkout clean-up'")
@@ -104,11 +112,12 @@ def build_parser() -> argparse.ArgumentParser:
         "session", nargs="?", metavar="SESSION", help="an id, a name or the start of one (default: the latest)"
     )
     agents = command("agents", "agents", "the live tree: what is running, its state and its cost", "--json")
-    for each in (misses, advice, context, agents):
+    status = command("status", "status", "one line for tmux or a status line", "--session -")
+    status.add_argument("--session", metavar="ID", help="one session's line; - takes it from a status line's JSON")
+    for each in (misses, why, tools, limits, advice, context, agents, status):
         each.add_argument("--json", action="store_true", help="print JSON")
-    for each in (report, misses, advice, context):
+    for each in (report, misses, why, tools, limits, advice, context):
         _add_debug_file(each)
-    status = command("status", "status", "one line for tmux or a status line")
 
     stop = command(
         "stop",

@@ -35,6 +35,7 @@ class Turn(Struct, tag=True, frozen=True):
 class ToolCall(Struct, tag=True, frozen=True, gc=False):
     """Never its input or its output."""
 
+    thread: str
     at: int
     id: str
     request: str
@@ -208,6 +209,18 @@ class Loaded(Struct, tag=True, frozen=True):
     parts: tuple[Part, ...]
 
 
+class Offered(Struct, tag=True, frozen=True):
+    """The skills or MCP servers that a main thread was told of, with the tokens that each takes."""
+
+    thread: str
+    at: int
+    skills: dict[str, int] = {}
+    servers: dict[str, int] = {}
+    """Their tools' definitions."""
+    instructions: dict[str, int] = {}
+    """Each server's own."""
+
+
 class Stop(Struct, tag=True, frozen=True):
     """A step in a stop that sidemeter asked for."""
 
@@ -226,6 +239,8 @@ class Breakdown(Struct, tag=True, frozen=True):
     thread: str
     at: int
     parts: tuple[Part, ...]
+    compacts_at: int | None = None
+    """The size at which it compacts by itself."""
 
 
 class Limit(Struct, tag=True, frozen=True):
@@ -236,6 +251,20 @@ class Limit(Struct, tag=True, frozen=True):
     percent: float
     resets: int | None
     account: str = ""
+    repeated_at: int = 0
+
+    @property
+    def seen_at(self) -> int:
+        return max(self.at, self.repeated_at)
+
+
+class LimitHit(Struct, tag=True, frozen=True):
+    """A plan's limit refused a request. Older clients say neither which nor until when."""
+
+    thread: str
+    at: int
+    window: str
+    resets: int | None
 
 
 class Position(Struct, tag=True, frozen=True):
@@ -329,7 +358,7 @@ class PluginStatus(Struct, tag=True, frozen=True):
     pauses: tuple[Pause, ...] = ()
 
 
-Mark = Tick | Compaction | Loaded | Stop | Decision
+Mark = Tick | Compaction | Loaded | Offered | LimitHit | Stop | Decision
 AboutThread = Label | Activity | Finish | Schedule | Commands
 Event = (
     Request

@@ -9,10 +9,13 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from sidemeter.units import HOUR, MINUTE
+
 Source = Literal["otlp", "transcript", "debug", "plugin", "total"]
 Kind = Literal["main", "agent", "summary", "compaction", "side", "unitemised"]
 Origin = Literal["", "notification", "scheduled", "peer", "teammate"]
-After = Literal["", "compaction", "resume"]
+After = Literal["", "rewind", "tool_search", "microcompact", "resume", "compaction"]
+"""What came just before a request and can disturb its cache. Of several, the last in this list counts."""
 Basis = Literal["reported", "estimated", "unpriced"]
 
 CLAUDE_CODE = "claude-code"
@@ -24,6 +27,9 @@ UNITEMISED = "/unitemised"
 PERHAPS_COPIED = 2**45  # every line after /clear looks like this too
 COPIED = 2**46
 IN_A_SUBAGENT = 2**47
+
+SHORT_LIFETIME = 5 * MINUTE
+LONG_LIFETIME = HOUR
 
 WORK = ("main", "agent")
 """The kinds of request that carry a conversation forward."""
@@ -49,6 +55,18 @@ class Usage(Struct, frozen=True, gc=False, omit_defaults=True):
     @property
     def prompt(self) -> int:
         return self.input + self.read + self.write
+
+
+class Parent(Struct, frozen=True, gc=False):
+    """The request that another carries on from, and whose cache it should read."""
+
+    key: str
+    started: int
+    at: int
+    usage: Usage
+    version: str
+    effort: str
+    turn: str
 
 
 class Request(Struct, tag=True, frozen=True, gc=False, omit_defaults=True):
@@ -91,6 +109,7 @@ class Request(Struct, tag=True, frozen=True, gc=False, omit_defaults=True):
     searches: int = 0
     after: After = ""
     diagnosis: str = ""
+    client_cause: str = ""
     reported_cost: int | None = None
     lifetime_known: bool = True
     unfinished: bool = False
@@ -105,6 +124,8 @@ class Request(Struct, tag=True, frozen=True, gc=False, omit_defaults=True):
     miss_gap: int = 0
 
     last_pass: Usage | None = None
+    parent: Parent | None = None
+    miss_parent: Parent | None = None
     side_passes: tuple[Usage, ...] = ()
     observations: tuple["Request", ...] = ()
 
@@ -130,6 +151,10 @@ class Request(Struct, tag=True, frozen=True, gc=False, omit_defaults=True):
     def is_reported(self) -> bool:
         """Telemetry has had it."""
         return self.source == "otlp" or bool(self.observations)
+
+    def as_parent(self) -> Parent:
+        usage = self.last_pass or Usage(self.model, self.input, self.output, self.read, self.write, fast=self.fast)
+        return Parent(self.key, self.started, self.at, usage, self.version, self.effort, self.turn)
 
     def side_rows(self) -> list["Request"]:
         """A side pass is billed at another model's rates, so it has a row of its own, which is not counted."""

@@ -11,6 +11,8 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 FOREVER = 2**62
 DOLLAR = 10**9
+BYTES_A_TOKEN = 4
+"""For estimates."""
 
 Clock = Callable[[], int]
 

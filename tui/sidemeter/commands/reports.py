@@ -1,32 +1,45 @@
-"""`report`, `misses`, `advice` and `context`. Each imports only its own report, since start-up is most of its time."""
+"""The commands that report on the store. Each imports only its own report, since start-up is most of its time."""
 
 import gc
 import re
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from sidemeter.commands.shell import caught_up, existing_debug_files, print_json, print_lines, settings, width
-from sidemeter.reports.dimensions import are_whole_names, filtered
-from sidemeter.reports.periods import parse_period
+from sidemeter.commands.shell import (
+    caught_up,
+    existing_debug_files,
+    print_json,
+    print_lines,
+    settings,
+    show_progress,
+    width,
+)
+from sidemeter.errors import SidemeterError
+from sidemeter.reports.dimensions import are_whole_names, column_of, filtered, names
+from sidemeter.reports.periods import check_day, parse_period
 from sidemeter.reports.table import as_csv, as_lines
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
-from sidemeter.units import now
+from sidemeter.units import DAY, now
 
 _EVERY_ACCOUNT = "all"
+_PARTS_OF_A_SESSION = ("turn", "agent", "session")
+_show_estimating = partial(show_progress, "Working out what tool results cost")
 
 
 @contextmanager
-def _asked(options: Namespace) -> Iterator[tuple[Reader, Query]]:
+def _asked(options: Namespace, read_from: Callable[[int], int] = lambda since: since) -> Iterator[tuple[Reader, Query]]:
     gc.disable()  # a report makes many rows and no cycles, and then the process ends
     since, until = parse_period(options.since, options.until, now())
     wanted = {name: text for name in options.filters if (text := getattr(options, name.replace("-", "_"))) is not None}
     if (options.account or "").casefold() == _EVERY_ACCOUNT:
         del wanted["account"]
     is_enough = partial(are_whole_names, wanted=wanted)
-    with caught_up(*settings(options), existing_debug_files(options), since, is_enough=is_enough) as reader:
+    with caught_up(
+        *settings(options), existing_debug_files(options), since and read_from(since), is_enough=is_enough
+    ) as reader:
         with reader.database.transaction():
             query = filtered(reader, Query(since, until), wanted)
         yield reader, query
@@ -70,11 +83,69 @@ def advice(options: Namespace) -> int:
     from sidemeter.reports.advice import advice, advice_document, advice_lines
 
     with _asked(options) as (reader, query):
-        table = advice(reader, query, now())
+        table = advice(reader, query, now(), _show_estimating)
     if options.json:
         print_json(advice_document(table))
     else:
         print_lines(advice_lines(table, _in_words(options), width()))
+    return 0
+
+
+def tools(options: Namespace) -> int:
+    from sidemeter.reports.tools import tools, tools_document, tools_lines
+
+    with _asked(options) as (reader, query):
+        found = tools(reader, query, _show_estimating)
+    if options.json:
+        print_json(tools_document(found))
+    else:
+        print_lines(tools_lines(found, _in_words(options), width(), now()))
+    return 0
+
+
+def why(options: Namespace) -> int:
+    from sidemeter.reports.why import compared_from, why, why_document, why_lines
+
+    if options.day and (options.since or options.until):
+        raise SidemeterError("give either a DAY, or --since and --until")
+    if not (
+        options.day or options.since or options.until or any(getattr(options, name) for name in _PARTS_OF_A_SESSION)
+    ):
+        options.day = "today"
+    if options.day:
+        check_day(options.day, now())
+        options.since = options.until = options.day
+    with _asked(options, compared_from) as (reader, query):
+        found = why(reader, query)
+        with reader.database.transaction():
+            subject = _subject(reader, query, options)
+    if options.json:
+        print_json(why_document(found))
+    else:
+        print_lines(why_lines(found, subject, width(), now()))
+    return 0
+
+
+def _subject(reader: Reader, query: Query, options: Namespace) -> str:
+    words: list[str] = []
+    for dimension in options.filters:
+        words += names(reader, dimension, query.filters.get(column_of(dimension), ())).values()
+    if options.day:
+        words.append(options.day.strip().capitalize())
+    elif options.since or options.until:
+        words.append(_in_words(options) if words else _in_words(options).capitalize())
+    return ", ".join(words)
+
+
+def limits(options: Namespace) -> int:
+    from sidemeter.reports.limits import limits, limits_document, limits_lines
+
+    with _asked(options, lambda since: min(since, now()) - 7 * DAY) as (reader, query):
+        found = limits(reader, query, now())
+    if options.json:
+        print_json(limits_document(found))
+    else:
+        print_lines(limits_lines(found, width(), now()))
     return 0
 
 

@@ -42,7 +42,7 @@ def _with_stored_accounts(places: Places, database: Database) -> Places:
 
 
 def open_store(places: Places) -> Database:
-    return Database(places.store, migrating=partial(_show_progress, "Upgrading the store"))
+    return Database(places.store, migrating=partial(show_progress, "Upgrading the store"))
 
 
 @contextmanager
@@ -86,7 +86,7 @@ def _reach_back(reader: Reader, since: int, is_enough: Callable[[Reader], bool])
 
 
 def _read(writer: Writer, config: Config, catalogue: Catalogue, files: Callable[[], Sequence[File]]) -> Writer:
-    writer, failures = catch_up(writer, config, files, partial(_show_progress, "Reading history"))
+    writer, failures = catch_up(writer, config, files, partial(show_progress, "Reading history"))
     for path, error in failures.items():
         catalogue.note_failure(path, error)
     return writer
@@ -100,7 +100,7 @@ def _name_sessions(writer: Writer, places: Places) -> None:
         writer.write(unnamed)
 
 
-def _show_progress(doing: str, share: float) -> None:
+def show_progress(doing: str, share: float) -> None:
     """On one line of a terminal, which is wiped at the end."""
     if sys.stderr.isatty():
         text = f"{doing}… {share:.0%}"

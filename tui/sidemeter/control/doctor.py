@@ -135,11 +135,20 @@ def check_sessions(places: Places, snapshot: Snapshot) -> Iterator[Finding]:
 
 def check_store(reader: Reader, places: Places, now: int) -> Iterator[Finding]:
     by_model = {model: tally for (model,), tally in reader.sums.by(Query(), "model")}
-    unpriced = {model: tally.unpriced for model, tally in by_model.items() if tally.unpriced and model}
-    for model, count in unpriced.items():
-        remedy = f'Add [prices."{model}"] with input, output and cache_read to {places.config_file}.'
-        yield Finding("fault", "prices", f"{model} has no price ({plural(count, 'request')})", remedy)
-    if not unpriced:
+    listed = reader.prices().by_model
+    unlisted = {
+        model: tally for model, tally in by_model.items() if model and (tally.unpriced or not listed.get(model))
+    }
+    for model, tally in unlisted.items():
+        remedy = (
+            "For a newer price list, run `uv tool upgrade sidemeter` or `pip install --upgrade genai-prices`. "
+            f'Or add [prices."{model}"] with input, output and cache_read to {places.config_file}.'
+        )
+        if tally.unpriced:
+            yield Finding("fault", "prices", f"{model} has no price ({plural(tally.unpriced, 'request')})", remedy)
+        else:
+            yield Finding("note", "prices", f"{model} is not on the price list; its reported costs stand in", remedy)
+    if not unlisted:
         yield Finding("ok", "prices", f"every model seen has a price ({len(by_model.keys() - {''})})")
     heard = reader.properties(int, "heard")
     for source, topic, remedy in (

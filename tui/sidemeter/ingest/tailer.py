@@ -41,7 +41,7 @@ def read_new(file: File, position: Position) -> Iterator[list[Event]]:
             return
         while True:
             lines, end, too_long = _whole_lines(opened, position.offset, status.st_size, form)
-            parsed = form.parse(source, _without_mark(lines), position.memory)
+            parsed = form.parse(source._replace(end=end), _without_mark(lines), position.memory)
             finished = end == position.offset or end >= status.st_size
             position = replace(
                 position,

@@ -1,30 +1,47 @@
-"""What to change, and what each change would have saved on the user's own requests."""
+"""What to change, and what each change would have saved on the user's own requests.
 
-import re
+Each setting named here is tried on the real client by `tests/real_client/test_advice.py`.
+"""
+
+import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from sidemeter.events import Part
-from sidemeter.ledger.cache import LONG_LIFETIME, SHORT_LIFETIME
+from sidemeter.events import Offered, Part
+from sidemeter.ledger.carrying import OVERSIZED
 from sidemeter.ledger.context import LONGEST_INSTRUCTIONS, is_too_long
+from sidemeter.ledger.names import server_of, tool_name, version_numbers
 from sidemeter.ledger.prices import Prices, Rates, to_nanos
-from sidemeter.ledger.tally import Tally, grouped, total
-from sidemeter.request import Request, Usage
-from sidemeter.units import DOLLAR, plural
+from sidemeter.ledger.remedies import FIRST_WITH_LIFETIME_SETTINGS, lifetime_setting
+from sidemeter.ledger.tally import Tally
+from sidemeter.request import LONG_LIFETIME, Request, Usage
+from sidemeter.units import DOLLAR, plural, tokens
 
 _LEAST_SAVING = DOLLAR // 2
 _LEAST_SHARE = 0.01
-_FIRST_WITH_SUMMARY_SWITCH = (2, 1, 318)
-_SUMMARY_SWITCH = '"env": {"CLAUDE_CODE_DISABLE_AGENT_PROGRESS_SUMMARIES": "1"} in settings.json'
+_FIRST_VERSIONS = {
+    "summaries": "2.1.318",
+    "long_cache": FIRST_WITH_LIFETIME_SETTINGS,
+    "main_long_cache": FIRST_WITH_LIFETIME_SETTINGS,
+    "cheaper_model": "2.1.257",
+}
+"""Of Claude Code, to have the setting."""
+_OF_AGENTS = ("agent", "summary")
+_UNTYPED = "agents of unknown type"
 
 
 class Advice(NamedTuple):
     kind: str
-    saving: int
     title: str
     setting: str
     side_effect: str
+    savings: Mapping[str, int]
+    """For each agent type, session, file, tool, server or skill concerned. One can be below zero."""
+
+    @property
+    def saving(self) -> int:
+        return sum(self.savings.values())
 
 
 class Group(NamedTuple):
@@ -32,6 +49,13 @@ class Group(NamedTuple):
     session: str
     kind: str
     model: str
+    agent_type: str
+
+
+class LargeResult(NamedTuple):
+    tool: str
+    tokens: int
+    cost: int
 
 
 class Evidence(NamedTuple):
@@ -39,98 +63,198 @@ class Evidence(NamedTuple):
     misses: Sequence[Request]
     files: Mapping[str, Sequence[Part]]
     """The instruction files that each thread loaded."""
+    offers: Mapping[str, Sequence[Offered]]
+    large_results: Sequence[LargeResult]
+    tools_used: Set[str]
+    skills_used: Set[str]
+    titles: Mapping[str, str]
+    """Of the sessions."""
     client_version: str
-    prices: Prices
-    now: int
+    rates: Callable[[str], Rates | None]
+    """Today's, for a model."""
+    newest_sonnet: str
 
-    def rates(self, model: str) -> Rates | None:
-        return self.prices.rates(Usage(model), self.now)
+    def priced(self, *kinds: str) -> Iterator[tuple[Group, Tally, Rates]]:
+        for group, tally in self.sums:
+            if group.kind in kinds and (rates := self.rates(group.model)):
+                yield group, tally, rates
 
-    def of_agents(self) -> dict[str, Tally]:
-        return grouped((row for row in self.sums if row[0].kind in ("agent", "summary")), lambda group: group.model)
+    def whose(self, spender: Group | Request) -> str:
+        """An agent's type, or a main thread's session."""
+        return (spender.agent_type or _UNTYPED) if spender.kind in _OF_AGENTS else self.titles[spender.session]
 
 
 def advise(evidence: Evidence) -> list[Advice]:
     """Ranked by saving. Each is worked out alone, so the savings overlap."""
-    least = max(_LEAST_SAVING, total(tally for _, tally in evidence.sums).cost * _LEAST_SHARE)
-    found = (each(evidence) for each in (_summaries, _long_cache, _cheaper_model, _trim_files, _clear))
-    return sorted((advice for advice in found if advice.saving >= least), key=lambda advice: -advice.saving)
+    least = max(_LEAST_SAVING, sum([tally.cost for _, tally in evidence.sums]) * _LEAST_SHARE)
+    found = [
+        _summaries(evidence),
+        _long_cache(evidence, is_main=True),
+        _long_cache(evidence, is_main=False),
+        _cheaper_model(evidence),
+        _trim_files(evidence),
+        _clear(evidence),
+        _large_results(evidence),
+        _unused_servers(evidence),
+        _unused_skills(evidence),
+    ]
+    worthwhile = [_with_update(each, evidence.client_version) for each in found if each.saving >= least]
+    return sorted(worthwhile, key=lambda advice: -advice.saving)
 
 
-def _numbers(text: str) -> tuple[int, ...]:
-    return tuple(map(int, re.findall(r"\d{1,9}", text)))
+def newest_sonnet(prices: Prices) -> str:
+    sonnets = (model for model, rates in prices.by_model.items() if rates and model.startswith("claude-sonnet-"))
+    return max(sonnets, key=version_numbers, default="")
+
+
+def _with_update(advice: Advice, version: str) -> Advice:
+    first = _FIRST_VERSIONS.get(advice.kind, "")
+    if not version or version_numbers(version) >= version_numbers(first):
+        return advice
+    return advice._replace(setting=f"Update Claude Code to {first} or later, then set {advice.setting}")
+
+
+def _in_settings(key: str, values: Mapping[str, str]) -> str:
+    return f'"{key}": {json.dumps(values, ensure_ascii=False)} in settings.json'
 
 
 def _summaries(evidence: Evidence) -> Advice:
-    spent = total(tally for _, tally in evidence.sums)
-    title = f"Turn off progress summaries ({plural(spent.summaries, 'call')})"
-    effect = "Agents show no live progress label, and nothing keeps a slow agent's cache warm."
-    if _numbers(evidence.client_version) >= _FIRST_WITH_SUMMARY_SWITCH:
-        return Advice("summaries", spent.summary_cost, title, _SUMMARY_SWITCH, effect)
-    setting = (
-        f"Update Claude Code to 2.1.318 or later, then {_SUMMARY_SWITCH}. Before that version the only switches are "
-        "CLAUDE_CODE_FORK_SUBAGENT=0 and CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1"
-    )
-    effect += " The two older switches also turn off forked and background agents."
-    return Advice("summaries", spent.summary_cost, title, setting, effect)
-
-
-def _long_cache(evidence: Evidence) -> Advice:
-    saved, avoided = 0, Counter[str]()
-    for miss in evidence.misses:
-        of_agent = miss.kind in ("agent", "summary")
-        if of_agent and miss.miss_cause == "expired" and SHORT_LIFETIME < miss.miss_gap <= LONG_LIFETIME:
-            saved += miss.miss_cost
-            avoided[miss.model] += miss.miss_tokens
-    for model, tally in evidence.of_agents().items():
-        if rates := evidence.rates(model):
-            saved -= to_nanos(max(0, tally.write - tally.write_1h - avoided[model]) * (rates.write_1h - rates.write))
-    effect = "Every cache write by an agent costs 2x input instead of 1.25x. The saving is net of that."
+    saved, calls = Counter[str](), 0
+    for group, tally in evidence.sums:
+        if group.kind == "summary":
+            saved[evidence.whose(group)] += tally.cost
+            calls += tally.requests
     return Advice(
-        "long_cache", saved, "Give agents a one-hour cache", '"subagentPromptCacheTtl": "1h" in settings.json', effect
+        "summaries",
+        f"Turn off progress summaries ({plural(calls, 'call')})",
+        _in_settings("env", {"CLAUDE_CODE_DISABLE_AGENT_PROGRESS_SUMMARIES": "1"}),
+        "Agents show no live progress label, and nothing keeps a slow agent's cache warm.",
+        saved,
     )
+
+
+def _long_cache(evidence: Evidence, is_main: bool) -> Advice:
+    kinds, saved = ("main",) if is_main else _OF_AGENTS, Counter[str]()
+    for miss in evidence.misses:
+        is_avoided = miss.miss_cause in ("expired", "lifetime_fell") and miss.miss_gap <= LONG_LIFETIME
+        if miss.kind in kinds and is_avoided and (rates := evidence.rates(miss.model)):
+            unwritten = min(miss.miss_tokens, miss.write - miss.write_1h)  # these are among the writes below
+            saved[evidence.whose(miss)] += miss.miss_cost + to_nanos(unwritten * (rates.write_1h - rates.write))
+    for group, tally, rates in evidence.priced(*kinds) if saved else ():
+        saved[evidence.whose(group)] -= to_nanos((tally.write - tally.write_1h) * (rates.write_1h - rates.write))
+    kind, whom = ("main_long_cache", "main threads") if is_main else ("long_cache", "agents")
+    effect = f"Every cache write by {whom} costs 2x input instead of 1.25x. The saving is net of that."
+    return Advice(kind, f"Give {whom} a one-hour cache", lifetime_setting(is_main), effect, saved)
 
 
 def _cheaper_model(evidence: Evidence) -> Advice:
-    sonnets = (
-        model for model, rates in evidence.prices.by_model.items() if rates and model.startswith("claude-sonnet-")
+    sonnet, saved = evidence.rates(evidence.newest_sonnet), Counter[str]()
+    for group, tally, rates in evidence.priced(*_OF_AGENTS):
+        if sonnet and "sonnet" not in group.model and group.agent_type != "fork":
+            usage = Usage(group.model, tally.input, tally.output, tally.read, tally.write, tally.write_1h)
+            saved[evidence.whose(group)] += rates.cost(usage) - sonnet.cost(usage)
+    return Advice(
+        "cheaper_model",
+        "Run agents on Sonnet",
+        _in_settings("env", {"CLAUDE_CODE_SUBAGENT_MODEL": "sonnet", "CLAUDE_CODE_SUBAGENT_MODEL_FORCE": "1"}),
+        "A smaller model may need more steps, or do worse on hard tasks; the saving assumes the same tokens. "
+        "It moves every agent but a fork, those on Haiku too, and the saving is net of that. "
+        "To move just one of your own types, put `model: sonnet` in its file instead.",
+        saved,
     )
-    cheaper, saved = evidence.rates(max(sonnets, key=_numbers, default="")), 0
-    for model, tally in evidence.of_agents().items():
-        usage = Usage(model, tally.input, tally.output, tally.read, tally.write, tally.write_1h)
-        if cheaper and (rates := evidence.rates(model)) and "sonnet" not in model:
-            saved += max(0, rates.cost(usage) - cheaper.cost(usage))
-    setting = (
-        '"env": {"CLAUDE_CODE_SUBAGENT_MODEL": "sonnet"} in settings.json, or `model: sonnet` in one agent\'s file'
-    )
-    effect = "A smaller model may need more steps, or do worse on hard tasks. The saving assumes the same tokens."
-    return Advice("cheaper_model", saved, "Run agents on Sonnet", setting, effect)
+
+
+def _cost_of_carrying(size: int, tally: Tally, rates: Rates) -> int:
+    """Of tokens that are in each of a thread's requests."""
+    return to_nanos(size * (rates.write + (tally.requests - 1) * rates.read))
 
 
 def _trim_files(evidence: Evidence) -> Advice:
     saved = Counter[str]()
-    for group, tally in evidence.sums:
-        if group.kind in ("main", "agent") and (rates := evidence.rates(group.model)):
-            for part in filter(is_too_long, evidence.files.get(group.thread, ())):
-                excess = part.tokens * (part.lines - LONGEST_INSTRUCTIONS) // part.lines
-                saved[part.path] += to_nanos(excess * (rates.write + (tally.requests - 1) * rates.read))
+    for group, tally, rates in evidence.priced("main", "agent") if evidence.files else ():
+        for part in filter(is_too_long, evidence.files.get(group.thread, ())):
+            excess = part.tokens * (part.lines - LONGEST_INSTRUCTIONS) // part.lines
+            saved[part.path] += _cost_of_carrying(excess, tally, rates)
     paths = ", ".join(path for path, _ in saved.most_common(3))
     setting = (
         f"Cut {paths} to {LONGEST_INSTRUCTIONS} lines; move the rest into skills, or .claude/rules/ files with `paths`"
     )
     effect = "What you move is loaded only when it applies."
-    return Advice("trim_files", saved.total(), "Trim long instruction files", setting, effect)
+    return Advice("trim_files", "Trim long instruction files", setting, effect, saved)
 
 
 def _clear(evidence: Evidence) -> Advice:
-    compactions = (tally for of, tally in evidence.sums if of.kind == "compaction" and of.thread == of.session)
-    cold = (
-        miss.miss_cost for miss in evidence.misses if miss.kind == "main" and miss.miss_cause in ("resume", "expired")
-    )
+    saved = Counter[str]()
+    for group, tally in evidence.sums:
+        if group.kind == "compaction" and group.thread == group.session:
+            saved[evidence.whose(group)] += tally.cost
+    for miss in evidence.misses:
+        if miss.kind == "main" and (miss.miss_cause == "resume" or miss.miss_gap > LONG_LIFETIME):
+            saved[evidence.whose(miss)] += miss.miss_cost
     return Advice(
         "clear",
-        total(compactions).cost + sum(cold),
         "Start afresh instead of compacting or waking a cold session",
-        "Type /clear between tasks, rather than /compact or resuming after a break",
+        "Type /clear between tasks, rather than /compact or carrying on after a long break",
         "The conversation is forgotten, so the saving is at most this: only where it was no longer needed.",
+        saved,
+    )
+
+
+def _large_results(evidence: Evidence) -> Advice:
+    saved, caps, count = Counter[str](), {}, 0
+    for tool, size, cost in evidence.large_results:
+        if tool == "Read" or server_of(tool):
+            saved[tool_name(tool)] += cost * (size - OVERSIZED) // size
+            caps["CLAUDE_CODE_FILE_READ_MAX_OUTPUT_TOKENS" if tool == "Read" else "MAX_MCP_OUTPUT_TOKENS"] = str(
+                OVERSIZED
+            )
+            count += 1
+    return Advice(
+        "large_results",
+        f"Cap tool results at {tokens(OVERSIZED)} tokens ({plural(count, 'larger result')})",
+        _in_settings("env", caps),
+        "Claude then reads a long file or result in parts. "
+        "The saving is at most this: only where the rest was not needed.",
+        saved,
+    )
+
+
+def _cost_of_offers(evidence: Evidence, sizes: Callable[[Offered], Mapping[str, int]]) -> Counter[str]:
+    """In main threads. A later listing may repeat an earlier one, so the largest size stands."""
+    costs = Counter[str]()
+    for group, tally, rates in evidence.priced("main") if evidence.offers else ():
+        largest = Counter[str]()
+        for offer in evidence.offers.get(group.thread, ()):
+            largest |= Counter(sizes(offer))
+        for name, size in largest.items():
+            costs[name] += _cost_of_carrying(size, tally, rates)
+    return costs
+
+
+def _unused_servers(evidence: Evidence) -> Advice:
+    costs = _cost_of_offers(evidence, lambda offer: offer.servers)
+    costs += _cost_of_offers(evidence, lambda offer: offer.instructions)
+    used = set(map(server_of, evidence.tools_used))
+    unused = {name: cost for name, cost in costs.most_common() if name not in used}
+    return Advice(
+        "unused_servers",
+        f"Turn off {plural(len(unused), 'MCP server')} that no request used",
+        f"Type /mcp in each project that loads them, and disable {', '.join(unused)}",
+        "Their tools, prompts and resources are gone until you enable them again.",
+        unused,
+    )
+
+
+def _unused_skills(evidence: Evidence) -> Advice:
+    costs = _cost_of_offers(evidence, lambda offer: offer.skills)
+    # The setting does not reach a plugin's skills, whose names have a colon.
+    unused = {name: cost for name, cost in costs.most_common() if name not in evidence.skills_used and ":" not in name}
+    if "Skill" in evidence.tools_used and not evidence.skills_used:  # this client does not say which one ran
+        unused = {}
+    return Advice(
+        "unused_skills",
+        f"Stop listing {plural(len(unused), 'skill')} that no request used",
+        _in_settings("skillOverrides", dict.fromkeys(unused, "user-invocable-only")),
+        "You can still type their names, but Claude no longer picks them by itself.",
+        unused,
     )

@@ -1,21 +1,36 @@
 """What deserves to interrupt someone, judged from one snapshot."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sidemeter.config import Alerts
-from sidemeter.events import Limit
-from sidemeter.ledger.cache import describe_cause
-from sidemeter.ledger.names import folder_names
+from sidemeter.ledger.causes import cause_name
+from sidemeter.ledger.limits import limit_name, window_name
 from sidemeter.ledger.recent import RECENT
-from sidemeter.ledger.snapshot import Alert, Row, Session, Snapshot
-from sidemeter.request import Request
-from sidemeter.units import DAY, DOLLAR, HOUR, MINUTE, clock_time, local, money, nanos, percent, plural, span, tokens
+from sidemeter.ledger.snapshot import Alert, Session, Snapshot
+from sidemeter.request import SHORT_LIFETIME, Request
+from sidemeter.units import (
+    DAY,
+    DOLLAR,
+    HOUR,
+    MINUTE,
+    clock_time,
+    countdown,
+    local,
+    money,
+    nanos,
+    percent,
+    plural,
+    span,
+    tokens,
+)
 
 CLUSTER_WINDOW = 5 * MINUTE
 _LEAST_SUMMARY_COST = DOLLAR // 2
+_LONGER_WARNING = 5
 _ONCE = 365 * DAY
-_WINDOW_NAMES = {"five_hour": "5h", "seven_day": "week", "spend_limit": "spend"}
+_LARGE_MISS = 100_000
+"""Tokens. It stands in for the threshold in dollars where a model has no price."""
 
 
 class Episode(NamedTuple):
@@ -23,20 +38,6 @@ class Episode(NamedTuple):
     alert: Alert
     hold: int = _ONCE
     """The episode is over once its condition has been absent for this long."""
-
-
-def window_name(window: str) -> str:
-    return _WINDOW_NAMES.get(window, window.replace("_", " "))
-
-
-def limit_name(limit: Limit, among: Iterable[Limit]) -> str:
-    """With its account's name, where there are several."""
-    accounts = folder_names({each.account for each in among})
-    return (
-        f"{accounts[limit.account]} {window_name(limit.window)}".lstrip()
-        if len(accounts) > 1
-        else window_name(limit.window)
-    )
 
 
 def episodes(snapshot: Snapshot, settings: Alerts, watching_since: int) -> list[Episode]:
@@ -49,18 +50,35 @@ def episodes(snapshot: Snapshot, settings: Alerts, watching_since: int) -> list[
     ]
     if active:
         found += _overall(snapshot, settings)
+    if settings.plan_percent:
+        found += _plan_limits(snapshot, settings, watching_since, is_active=bool(active))
     for session in snapshot.sessions:
         if session in active:
             found += _of_session(session, settings, snapshot.now)
-        for row in session.rows:
-            found += _of_agent(row, settings, snapshot.now)
+        found += _expiries(session, settings, snapshot.now)
+        found += _revivals(session, snapshot.now)
     return found
+
+
+def still_standing(alerts: Sequence[Alert], snapshot: Snapshot, settings: Alerts) -> tuple[Alert, ...]:
+    """A warning that a cache will expire counts down, and is withdrawn once that is moot."""
+    if not any(alert.kind == "expiry" for alert in alerts):
+        return tuple(alerts)
+    expiries = (each.alert for session in snapshot.sessions for each in _expiries(session, settings, snapshot.now))
+    messages = {alert.thread: alert.message for alert in expiries}
+    standing = []
+    for alert in alerts:
+        if alert.kind != "expiry":
+            standing.append(alert)
+        elif alert.thread in messages:
+            standing.append(alert._replace(message=messages.pop(alert.thread)))
+    return tuple(standing)
 
 
 def _misses(snapshot: Snapshot, settings: Alerts, watching_since: int) -> Iterator[Episode]:
     since = max(watching_since, snapshot.now - CLUSTER_WINDOW)
     fresh = [miss for miss in snapshot.misses if miss.at >= since]
-    costly = [miss for miss in fresh if 0 < nanos(settings.miss_usd) <= miss.miss_cost]
+    costly = [miss for miss in fresh if _is_costly(miss, nanos(settings.miss_usd))]
     for miss in costly:
         found = snapshot.find(miss.thread)
         message = miss_messages(miss, found[1].name if found else miss.thread[:8])[0]
@@ -73,11 +91,17 @@ def _misses(snapshot: Snapshot, settings: Alerts, watching_since: int) -> Iterat
         yield Episode("cluster", Alert("miss_cluster", snapshot.now, message, cost=extra), CLUSTER_WINDOW)
 
 
+def _is_costly(miss: Request, least: int) -> bool:
+    if miss.basis == "unpriced":
+        return least > 0 and miss.miss_tokens >= _LARGE_MISS
+    return 0 < least <= miss.miss_cost
+
+
 def miss_messages(miss: Request, name: str) -> tuple[str, str, str]:
     """In full, and then shorter. The price comes first, so that the narrowest screen keeps it."""
     what = "summary missed the cache" if miss.kind == "summary" else "missed the cache"
-    cause = "cause unknown" if miss.miss_cause == "unknown" else describe_cause(miss.miss_cause)[0]
-    price = f"+{money(miss.miss_cost)}" if miss.miss_cost else "unpriced"
+    cause = cause_name(miss.miss_cause)
+    price = f"+{money(miss.miss_cost)}" if miss.basis != "unpriced" else f"{tokens(miss.miss_tokens)} unpriced"
     return f"{price} {name}: {what} ({cause})", f"{price} {name}: {what}", f"{price} miss: {name}"
 
 
@@ -90,12 +114,34 @@ def _overall(snapshot: Snapshot, settings: Alerts) -> Iterator[Episode]:
     if 0 < (budget := nanos(settings.daily_budget_usd)) <= spent:
         message = f"Daily budget of {money(budget)} passed: {money(spent)} today"
         yield Episode(f"day {local(now).date()} {budget}", Alert("daily_budget", now, message, cost=spent))
-    for limit in snapshot.limits:
-        if 0 < settings.plan_percent <= limit.percent:
-            resets = f", resets {clock_time(limit.resets, now)}" if limit.resets else ""
-            message = f"{limit.percent:.0f}% of the {limit_name(limit, snapshot.limits)} plan limit used{resets}"
-            hold = limit.resets - now if limit.resets else DAY
-            yield Episode(f"limit {limit.window} {limit.account}", Alert("plan_limit", now, message), hold)
+
+
+def _plan_limits(snapshot: Snapshot, settings: Alerts, watching_since: int, is_active: bool) -> Iterator[Episode]:
+    """Each is raised once in a window."""
+    now, limits = snapshot.now, [outlook.limit for outlook in snapshot.limits]
+
+    def episode(kind: str, which: str, message: str, resets: int | None) -> Episode:
+        until = f", resets {clock_time(resets, now)}" if resets else ""
+        return Episode(f"{kind} {which}", Alert(kind, now, message + until), resets - now if resets else DAY)
+
+    for outlook in snapshot.limits:
+        limit = outlook.limit
+        name, which = limit_name(limit, limits), f"{limit.window} {limit.account}"
+        if outlook.verdict == "full":
+            if limit.at >= watching_since:
+                yield episode(
+                    "limit_hit", f"{limit.window} {limit.resets}", f"The {name} plan limit is hit", limit.resets
+                )
+        elif is_active:
+            if settings.plan_percent <= limit.percent:
+                yield episode("plan_limit", which, f"{limit.percent:.0f}% of the {name} plan limit used", limit.resets)
+            if outlook.full_at:
+                message = f"At this pace the {name} plan limit is full by {clock_time(outlook.full_at, now)}"
+                yield episode("limit_forecast", which, message, limit.resets)
+    for row in snapshot.rows():
+        if row.state == "limited" and row.since >= watching_since:
+            message = f"The {window_name(row.detail)} plan limit is hit" if row.detail else "A plan limit is hit"
+            yield episode("limit_hit", f"{row.detail} {row.resets}", message, row.resets)
 
 
 def _of_session(session: Session, settings: Alerts, now: int) -> Iterator[Episode]:
@@ -116,19 +162,34 @@ def _of_session(session: Session, settings: Alerts, now: int) -> Iterator[Episod
         yield episode("source_silent", "Telemetry has gone silent; carrying on from transcripts", 10 * MINUTE)
 
 
-def _of_agent(row: Row, settings: Alerts, now: int) -> Iterator[Episode]:
-    cache = row.cache
-    if (
-        cache
-        and row.idle_for is not None
-        and 0 < nanos(settings.expiry_usd) <= (cache.wake_cost or 0)
-        and 0 < cache.expires - now <= settings.expiry_warning
-    ):
-        cost = cache.wake_cost or 0
-        message = f"Cache about to expire: {row.name}, {tokens(cache.context)} tokens, {money(cost, True)} to wake"
-        yield Episode(
-            f"expiry {row.key}", Alert("expiry", now, message, row.key, cost), settings.expiry_warning + MINUTE
-        )
-    if row.stop and row.stop.step == "stopped" and row.alive:
-        message = f"Stopped, but running again: {row.name}"
-        yield Episode(f"resumed {row.key} {row.stop.at}", Alert("resumed", now, message, row.key))
+def _expiries(session: Session, settings: Alerts, now: int) -> Iterator[Episode]:
+    """Of idle agents, and of a main thread that nothing but its user will wake in time."""
+    for row in (session.main, *session.rows):
+        cache = row.cache
+        if not (cache and 0 < nanos(settings.expiry_usd) <= (cost := cache.wake_cost or 0)):
+            continue
+        # Someone who has been away for most of an hour needs longer to come back.
+        warning = settings.expiry_warning * (_LONGER_WARNING if cache.lifetime > SHORT_LIFETIME else 1)
+        is_main = row is session.main
+        if 0 < cache.expires - now <= warning and (
+            _awaits_its_user(session, cache.expires) if is_main else row.idle_for is not None
+        ):
+            message = f"Cold in {countdown(cache.expires - now)}, then {money(cost, True)} to wake: {row.name}"
+            advice = ". Answer or /compact before then" if is_main else f", {tokens(cache.context)} tokens"
+            yield Episode(f"expiry {row.key}", Alert("expiry", now, message + advice, row.key, cost), warning + MINUTE)
+
+
+def _awaits_its_user(session: Session, until: int) -> bool:
+    if not (session.main.alive and session.main.state in ("waiting", "needs_you")):
+        return False
+    runs = [row.timetable.next_run for row in session.rows if row.alive and row.timetable]
+    has_agents_at_work = any(row.is_agent and row.state in ("working", "tool") for row in session.rows)
+    is_woken = has_agents_at_work or any(run and run < until for run in runs)
+    return session.main.state == "needs_you" or not is_woken
+
+
+def _revivals(session: Session, now: int) -> Iterator[Episode]:
+    for row in session.rows:
+        if row.stop and row.stop.step == "stopped" and row.alive:
+            message = f"Stopped, but running again: {row.name}"
+            yield Episode(f"resumed {row.key} {row.stop.at}", Alert("resumed", now, message, row.key))

@@ -2,36 +2,13 @@
 
 from typing import NamedTuple
 
+from sidemeter.ledger.causes import Lapse, cause_of, changes
 from sidemeter.ledger.prices import Prices, Rates, to_nanos
-from sidemeter.request import WORK, Billed, Request
-from sidemeter.units import HOUR, MINUTE
-
-SHORT_LIFETIME = 5 * MINUTE
-LONG_LIFETIME = HOUR
+from sidemeter.request import LONG_LIFETIME, SHORT_LIFETIME, WORK, Billed, Parent, Request
 
 _LEAST_LOST = 2000  # with the next line, Claude Code's own threshold
 _LEAST_LOST_SHARE = 0.05
 _SMALLEST_CACHEABLE = 4096
-
-CAUSES = {
-    "expired": ("cache expired", "Stop idle agents, or give them a one-hour cache."),
-    "lifetime_fell": ("lifetime fell to 5 min", 'Usage credits shorten it. Set "promptCacheTtl": "1h" to keep it.'),
-    "model": ("model changed", "Each model has its own cache. Switch between tasks, after /clear."),
-    "effort": ("effort changed", "Change effort between tasks, after /clear."),
-    "speed": ("speed changed", "Turn fast mode on or off between tasks, after /clear."),
-    "version": ("client updated", "Start a new session after an update, instead of resuming a long one."),
-    "resume": ("session resumed", "Start afresh when the old conversation is not needed."),
-    "gateway": ("caching stripped", "Nothing is ever cached. Make the gateway pass cache_control through."),
-    "tools_changed": ("tools changed", "Connect MCP servers and plugins before the session starts."),
-    "system_changed": ("system prompt changed", "Change output style and settings between tasks."),
-    "messages_changed": ("earlier messages changed", "Look for a hook or proxy that rewrites the conversation."),
-    "unknown": ("unknown", "No source gives evidence of a cause."),
-}
-
-
-def describe_cause(cause: str) -> tuple[str, str]:
-    """A cause in words, and its remedy."""
-    return CAUSES.get(cause) or (cause.replace("_", " "), "This is the API's own diagnosis.")
 
 
 class Miss(NamedTuple):
@@ -39,6 +16,7 @@ class Miss(NamedTuple):
     lost: int = 0
     extra: int = 0
     gap: int = 0
+    parent: Parent | None = None
 
 
 _HIT = Miss()
@@ -92,40 +70,33 @@ class CacheWalk:
         miss = _HIT
         if previous and not self._compacted and request.after != "compaction":
             before = previous.last_pass or previous
-            if before.read + before.write - context.read >= _LEAST_LOST or not context.read:
-                miss = self._miss(previous, request, fell)
+            if request.parent and request.parent.key != previous.key:
+                miss = self._miss_on_branch(request.parent, previous, request, fell)
+            elif before.read + before.write - context.read >= _LEAST_LOST or not context.read:
+                miss = self._miss(previous.as_parent(), request, fell, self._last_used)
         return lifetime or SHORT_LIFETIME, fell, miss
 
-    def _miss(self, previous: Request, request: Request, fell: bool) -> Miss:
-        before, context = previous.context, request.context
+    def _miss_on_branch(self, parent: Parent, latest: Request, request: Request, fell: bool) -> Miss:
+        """The other branch kept what they share warm, unless it has a cache of its own."""
+        return self._miss(parent, request, fell, parent.started if changes(parent, latest) else self._last_used)
+
+    def _miss(self, parent: Parent, request: Request, fell: bool, last_used: int) -> Miss:
+        before, context = parent.usage, request.context
         expected = before.read + before.write
         never_cached = not (expected or context.read or context.write) and before.input >= _SMALLEST_CACHEABLE
         if never_cached:
             expected = before.input
         lost = min(expected, context.prompt) - context.read
-        history_was_cut = 2 * context.prompt < expected  # a rewind, or cleared tool results
+        # What is left after a micro-compaction was all cached before. After any other cut, that is not known.
+        history_was_cut = 2 * context.prompt < expected and request.after != "microcompact"
         if history_was_cut or lost < _LEAST_LOST or lost <= expected * _LEAST_LOST_SHARE:
             return _HIT
-        gap = max(0, request.started - self._last_used)
-        cause = "gateway" if never_cached else self._cause(previous, request, gap, fell)
-        rates = self._prices.rates(context, request.at)
-        return Miss(cause, lost, _extra_cost(lost, context, rates) if rates else 0, gap)
-
-    def _cause(self, previous: Request, request: Request, gap: int, fell: bool) -> str:
-        expired = gap > self._lifetime
-        if fell and gap <= LONG_LIFETIME and (expired or not self._lifetime_fell):
-            return "lifetime_fell"
-        if expired:
-            return "resume" if request.after == "resume" else "expired"
-        for cause, was, current in (
-            ("model", previous.model, request.model),
-            ("speed", previous.fast, request.fast),
-            ("effort", previous.effort, request.effort),
-            ("version", previous.version, request.version),
-        ):
-            if was != current and "" not in (was, current):
-                return cause
-        return request.diagnosis or request.after or "unknown"
+        gap = max(0, request.started - last_used)
+        lapse = Lapse(gap, self._lifetime, fell, fell_just_now=fell and not self._lifetime_fell)
+        cause = "gateway" if never_cached else cause_of(parent, request, lapse)
+        rates = self._prices.rates_of(request)
+        extra = _extra_cost(lost, context, rates) if rates else 0
+        return Miss(cause, lost, extra, gap, parent)
 
 
 def _extra_cost(lost: int, usage: Billed, rates: Rates) -> int:

@@ -6,10 +6,9 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from sidemeter.events import Tick
-from sidemeter.ledger.cache import LONG_LIFETIME
 from sidemeter.ledger.prices import Prices, Rates, to_nanos
 from sidemeter.ledger.snapshot import Cadence
-from sidemeter.request import Request
+from sidemeter.request import LONG_LIFETIME, Request
 from sidemeter.units import HOUR, SECOND
 
 _INTERVALS_MEASURED = 8
@@ -71,7 +70,7 @@ def _mode(last: Request | None, sent: Sequence[Tick]) -> Literal["", "whole", "n
 def next_request_costs(work: Request, prices: Prices) -> tuple[int, int] | None:
     """Of sending this request's conversation again, on a hit and on a miss."""
     context = work.context
-    rates = prices.rates(context, work.at)
+    rates = prices.rates_of(work)
     if rates is None:
         return None
     if work.lifetime == LONG_LIFETIME:

@@ -1,9 +1,11 @@
 """What fills a thread's context, what that has cost, and what was silently lost from it."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sidemeter.events import Breakdown, Compaction, Loaded, Part
+from sidemeter.ledger.carrying import Result
 from sidemeter.ledger.prices import Prices, to_nanos
 from sidemeter.request import WORK, Request
 from sidemeter.units import FOREVER, SECOND, money, tokens
@@ -16,7 +18,7 @@ _WRITTEN_EARLY = 5 * SECOND  # what a compaction reloads is stamped just before 
 class Compacted(NamedTuple):
     at: int
     before: int
-    after: int
+    after: int | None
     cost: int | None
     """None where no source itemised the compaction's own requests."""
     skills_lost: bool
@@ -33,11 +35,25 @@ class Context(NamedTuple):
     """By Claude Code, as against estimated from the transcript."""
     fixed: int
     """Tokens loaded before the first prompt."""
+    is_upper_bound: bool
+    """`fixed` is only the size of the smallest request."""
     reread_cost: int
     growth: list[tuple[int, int]]
     """The time and size of each working request."""
     compactions: list[Compacted]
     losses: list[Loss]
+    results: dict[str, int]
+    """The tokens of each tool's results that are in it now, largest first."""
+    compacts_at: int | None
+
+    @property
+    def size(self) -> int:
+        return self.growth[-1][1] if self.growth else 0
+
+    @property
+    def conversation(self) -> int:
+        """What it holds now beyond the fixed load and tool results."""
+        return max(0, self.size - self.fixed - sum(self.results.values()))
 
 
 def context(
@@ -45,6 +61,7 @@ def context(
     loaded: Sequence[Loaded],
     compactions: Sequence[Compaction],
     breakdown: Breakdown | None,
+    results: Sequence[Result],
     prices: Prices,
 ) -> Context:
     growth = [(each.at, each.context.prompt) for each in requests if each.kind in WORK]
@@ -56,17 +73,26 @@ def context(
             for part in breakdown.parts
             for known in [seen.get((part.category, part.path), part)]
         ]
-    complete = breakdown or any(part.category == "system prompt" for part in parts)
-    fixed = sum(part.tokens for part in parts) if complete else growth[0][1] if growth else 0
+    is_complete = bool(breakdown) or any(part.category == "system prompt" for part in parts)
+    smallest = min((size for _, size in growth if size), default=0)
+    fixed = sum(part.tokens for part in parts) if is_complete else smallest
+    if smallest and not breakdown:  # an estimate cannot be above a request that held it all
+        fixed = min(fixed, smallest)
     compacted = list(_compacted(compactions, requests, loaded))
+    held = Counter[str]()
+    for result in results:
+        held[result.call.name] += result.tokens * result.is_held
     return Context(
-        sorted(parts, key=lambda part: -part.tokens),
-        breakdown is not None,
-        fixed,
-        _reread_cost(fixed, requests, prices),
-        growth,
-        compacted,
-        list(_losses(list(seen.values()), compacted)),
+        parts=sorted(parts, key=lambda part: -part.tokens),
+        measured=breakdown is not None,
+        fixed=fixed,
+        is_upper_bound=not is_complete,
+        reread_cost=_reread_cost(fixed, requests, prices),
+        growth=growth,
+        compactions=compacted,
+        losses=list(_losses(list(seen.values()), compacted)),
+        results={tool: size for tool, size in held.most_common() if size},
+        compacts_at=breakdown.compacts_at if breakdown else None,
     )
 
 
@@ -83,7 +109,7 @@ def latest_parts(loaded: Sequence[Loaded]) -> dict[tuple[str, str], Part]:
 def _reread_cost(fixed: int, requests: Sequence[Request], prices: Prices) -> int:
     picos = 0
     for request in requests:
-        if request.lifetime and (rates := prices.rates(request.context, request.at)):
+        if request.lifetime and (rates := prices.rates_of(request)):
             picos += min(fixed, request.context.read) * rates.read
     return to_nanos(picos)
 
@@ -95,11 +121,12 @@ def _compacted(
     edges = [0, *(mark.at for mark in marks), FOREVER]
     for previous, mark, following in zip(edges, marks, edges[2:], strict=False):
         own = [each.cost for each in requests if each.kind == "compaction" and previous < each.at <= mark.at]
-        carried_on = any(each.kind in WORK and mark.at < each.at < following for each in requests)
+        later = [each.context.prompt for each in requests if each.kind in WORK and mark.at < each.at < following]
         had_skills = any(at < mark.at - _WRITTEN_EARLY for at in listings)
         sent_again = any(mark.at <= at + _WRITTEN_EARLY < following for at in listings)
-        lost = carried_on and had_skills and not sent_again
-        yield Compacted(mark.at, mark.before, mark.after, sum(own) if own else None, lost)
+        lost = bool(later) and had_skills and not sent_again
+        after = mark.after or next(iter(later), None)  # older clients do not say
+        yield Compacted(mark.at, mark.before, after, sum(own) if own else None, lost)
 
 
 def _losses(parts: Sequence[Part], compactions: Sequence[Compacted]) -> Iterator[Loss]:
@@ -116,8 +143,10 @@ def _losses(parts: Sequence[Part], compactions: Sequence[Compacted]) -> Iterator
         yield Loss("skills_lost", "The skill listing was not sent again after the last compaction")
     for each in compactions:
         cost = "its cost is not itemised" if each.cost is None else f"it cost {money(each.cost)}"
-        sizes = f"{tokens(each.before)} to {tokens(each.after)} tokens"
-        yield Loss("compacted", f"A compaction from {sizes} may have dropped early instructions; {cost}")
+        before = f" from {tokens(each.before)}" if each.before else ""
+        after = f" to {tokens(each.after)}" if each.after else ""
+        sizes = f"{before}{after} tokens" if before or after else ""
+        yield Loss("compacted", f"A compaction{sizes} may have dropped early instructions; {cost}")
 
 
 def is_too_long(part: Part) -> bool:

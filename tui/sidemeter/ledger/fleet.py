@@ -9,11 +9,16 @@ from sidemeter.ledger import waiting
 from sidemeter.ledger.activity import Status
 from sidemeter.ledger.facts import Facts, Live
 from sidemeter.ledger.family import Family
-from sidemeter.ledger.recent import NOTHING, Recent, combined, rate
+from sidemeter.ledger.rates import rate, sum_of_rates
+from sidemeter.ledger.recent import NOTHING, Recent, combined
 from sidemeter.ledger.schedules import timetable
 from sidemeter.ledger.snapshot import Row, Session, State
 from sidemeter.ledger.tally import total
 from sidemeter.ledger.waiting import Host
+from sidemeter.request import UNATTRIBUTED
+from sidemeter.units import HOUR
+
+_SPENDING = ("working", "tool")
 
 
 class _Quiet(NamedTuple):
@@ -40,13 +45,20 @@ def session(
         total=total([counted, *in_panes]),
         counted=counted,
         recent=lately.tally,
-        rate=rate(lately.tally.cost, min(each.row.started or now for each in everyone), now),
+        rate=_rate_of_session(main_row, other_rows),
         by_minute=lately.by_minute,
         clients=family.clients,
         plugins=family.plugins,
         telemetry_lag=max(unreported) - min(unreported) if unreported else 0,
         unread=live.unread,
     )
+
+
+def _rate_of_session(main: Row, others: Sequence[Row]) -> int | None:
+    """Between its runs, a frequent loop stands in for the main thread."""
+    loops = [row.rate for row in others if row.timetable and 0 < (row.timetable.period or 0) <= HOUR]
+    own = sum_of_rates(loops) if main.rate is None else main.rate
+    return sum_of_rates([own, *(row.rate for row in others if row.kind not in ("workflow", "schedule"))])
 
 
 class _Rows:
@@ -93,7 +105,7 @@ class _Rows:
             continues=bool(limit and limit.continues),
             reported_cost=plugin.costs.get(key, 0) if plugin else 0,
             recent=lately.tally,
-            rate=rate(lately.tally.cost, facts.row.started, self._now),
+            rate=self._rate(key),
             by_minute=lately.by_minute,
             label=plugin.labels.get(key, "") if plugin and status.alive else "",
         )
@@ -109,6 +121,16 @@ class _Rows:
         if key in self._quiet and self._quiet[key].is_idle:
             return "idle"
         return "tool" if status.state == "parked" else status.state
+
+    def _rate(self, key: str) -> int | None:
+        facts, statuses = self._family.threads[key], self._family.statuses
+        if facts.thread.is_remainder:  # it holds requests of threads that cannot be told apart
+            is_spending = key.endswith(UNATTRIBUTED) and any(each.state in _SPENDING for each in statuses.values())
+        else:
+            is_spending = (
+                key in statuses and statuses[key].state in _SPENDING and self._state(key, statuses[key]) in _SPENDING
+            )
+        return rate(facts.latest.payments, self._now) if is_spending else None
 
     def _as_session(self, row: Row, facts: Facts) -> Row:
         row, client, thread = replace(row, kind="session"), self._live.client, facts.thread
@@ -128,7 +150,7 @@ class _Rows:
             last_request=max((agent.last_request for agent in agents), default=0),
             below=total(agent.own for agent in agents),
             recent=lately.tally,
-            rate=rate(lately.tally.cost, started, self._now),
+            rate=sum_of_rates(self._rate(agent.key) for agent in agents),
             by_minute=lately.by_minute,
         )
 

@@ -59,7 +59,12 @@ def judge(
         )
         if miss.cause or request.miss_cause:
             request = replace(
-                request, miss_cause=miss.cause, miss_tokens=miss.lost, miss_cost=miss.extra, miss_gap=miss.gap
+                request,
+                miss_cause=miss.cause,
+                miss_tokens=miss.lost,
+                miss_cost=miss.extra,
+                miss_gap=miss.gap,
+                miss_parent=miss.parent,
             )
         cache.remember(request)
         if request.kind in WORK:

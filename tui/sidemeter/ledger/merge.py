@@ -18,6 +18,7 @@ _UNJUDGED = {
     **dict.fromkeys(("account", "agent_type", "miss_cause"), ""),
     **dict.fromkeys(("cost", "client_cost", "lifetime", "miss_tokens", "miss_cost", "miss_gap"), 0),
     "basis": "unpriced",
+    "miss_parent": None,
 }
 
 in_order: Callable[[Request], tuple[int, str]] = attrgetter("at", "key")
@@ -139,6 +140,7 @@ def _join(local: Request, reported: Request) -> Request:
         version=local.version or reported.version,
         effort=local.effort or reported.effort,
         after=reported.after or local.after,
+        client_cause=reported.client_cause,
         turn=local.turn or reported.turn,
         reported_cost=reported.reported_cost,
         unfinished=False,

@@ -1,4 +1,4 @@
-"""Rules about names: those that may repeat a prompt, and those of folders."""
+"""Rules about names: those that may repeat a prompt, and those of folders, models and tools."""
 
 import re
 from collections import Counter
@@ -55,3 +55,21 @@ def folder_names(folders: Iterable[str]) -> dict[str, str]:
                 names[folder] = folder
         pending = {folder: parts for folder, parts in pending.items() if folder not in names}
     return names
+
+
+def short_model(model: str) -> str:
+    return model.removeprefix("claude-")
+
+
+def version_numbers(text: str) -> tuple[int, ...]:
+    """Of a client's version or a model's name, for telling which is newer."""
+    return tuple(map(int, re.findall(r"\d{1,9}", text)))
+
+
+def server_of(tool: str) -> str:
+    """The MCP server that a tool belongs to, if any."""
+    return tool.split("__")[1] if tool.startswith("mcp__") else ""
+
+
+def tool_name(tool: str) -> str:
+    return tool.removeprefix("mcp__").replace("__", ": ", 1) if server_of(tool) else tool

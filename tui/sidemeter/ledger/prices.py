@@ -37,9 +37,13 @@ class Rates(Struct, frozen=True):
             + usage.searches * self.search
         )
 
-    def in_us_only(self) -> "Rates":
+    def scaled(self, numerator: int, denominator: int) -> "Rates":
         per_token = ("input", "output", "read", "write", "write_1h")
-        return replace(self, **{name: getattr(self, name) * _US_ONLY_TENTHS // 10 for name in per_token})
+        return replace(self, **{name: getattr(self, name) * numerator // denominator for name in per_token})
+
+
+USUAL_RATES = Rates(input=10**6, output=5 * 10**6, read=10**5, write=125 * 10**4, write_1h=2 * 10**6, search=0)
+"""The API's usual proportions, for a model whose own are not known."""
 
 
 def to_nanos(picos: int) -> int:
@@ -81,8 +85,17 @@ class Prices:
                 if not listed:
                     return rates
             elif rates.since <= at and rates.fast <= usage.fast and (rates.above < 0 or usage.prompt > rates.above):
-                return rates.in_us_only() if usage.us_only else rates
+                return rates.scaled(_US_ONLY_TENTHS, 10) if usage.us_only else rates
         return None
+
+    def rates_of(self, request: Request) -> Rates | None:
+        """For a model that is not listed, those that its reported cost implies."""
+        if listed := self.rates(request.context, request.at):
+            return listed
+        at_usual_rates = USUAL_RATES.cost(request)
+        if request.reported_cost is None or not at_usual_rates:
+            return None
+        return USUAL_RATES.scaled(request.reported_cost, at_usual_rates)
 
     def price(self, request: Request) -> tuple[int, Basis, int | None]:
         """Its cost, what that rests on, and what the client counts it as, which is None where that cannot be known.

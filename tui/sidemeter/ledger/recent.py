@@ -1,16 +1,14 @@
-"""Spend in the last few minutes, and rates."""
+"""Spend in the last few minutes."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from sidemeter.ledger.tally import STEP, Tally, total
-from sidemeter.units import HOUR, MINUTE
+from sidemeter.units import MINUTE
 
 RECENT = 10 * MINUTE
-"""The window of every rate and hit rate. A lifetime figure would hide a fresh miss."""
+"""The window of every hit rate. A lifetime figure would hide a fresh miss."""
 CLOCK_SKEW = MINUTE
-_LEAST_MEASURED = MINUTE
-"""A rate from less than this would be an extrapolation from seconds."""
 
 
 class Recent(NamedTuple):
@@ -28,12 +26,6 @@ def recent(steps: Iterable[tuple[int, Tally]], now: int) -> Recent:
     for start, tally in inside:
         costs[-1 - max(0, now - start) // MINUTE] += tally.cost
     return Recent(total(tally for _, tally in inside), tuple(costs))
-
-
-def rate(cost: int, started: int, now: int) -> int | None:
-    """Cost an hour over the recent window, or over the life so far of something younger."""
-    measured = min(RECENT, now - started)
-    return cost * HOUR // measured if measured >= _LEAST_MEASURED else None
 
 
 def combined(parts: Iterable[Recent]) -> Recent:

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from sidemeter.events import Client, Limit, PluginStatus, Stop, Tick
+from sidemeter.events import Client, PluginStatus, Stop, Tick
+from sidemeter.ledger.limits import Outlook
 from sidemeter.ledger.tally import Tally
 from sidemeter.request import Kind, Request
 from sidemeter.units import DAY
@@ -57,6 +58,7 @@ class Cache(NamedTuple):
     """Its lifetime went from an hour to five minutes."""
     warm_cost: int | None
     """Of reading it again before it expires."""
+    lifetime: int
 
     def cost_at(self, moment: int) -> int | None:
         return self.warm_cost if moment < self.expires else self.wake_cost
@@ -115,6 +117,7 @@ class Row(Struct, frozen=True, gc=False, kw_only=True):
     """Claude Code's own figure for an agent, where the plugin has one."""
     recent: Tally = Tally()
     rate: int | None = None
+    """What it is spending at present, an hour. None if it is not, or has not been for long enough to measure."""
     by_minute: tuple[int, ...] = ()
     """Cost in each of the last ten minutes."""
     cache: Cache | None
@@ -217,7 +220,7 @@ class Snapshot(NamedTuple):
     today: Tally
     recent: Tally
     rate: int | None
-    limits: tuple[Limit, ...]
+    limits: tuple[Outlook, ...]
     sessions: tuple[Session, ...]
     period: Period
     misses: tuple[Request, ...]

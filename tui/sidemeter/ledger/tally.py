@@ -59,6 +59,11 @@ class Tally(NamedTuple):
         return self.read / self.prompt if self.prompt > 0 else None
 
     @property
+    def are_summaries_known(self) -> bool:
+        """Transcripts never have them, so none is known to mean none only where telemetry had every request."""
+        return self.summaries > 0 or not (self.estimated or self.unpriced or self.unitemised_cost)
+
+    @property
     def summary_share(self) -> float | None:
         return self.summary_cost / self.cost if self.cost > 0 else None
 

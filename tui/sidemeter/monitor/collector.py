@@ -15,6 +15,7 @@ from sidemeter.ingest.bus import Bus
 from sidemeter.ingest.catch_up import open_writer, unread
 from sidemeter.ingest.history import load_apart
 from sidemeter.ingest.poller import LIVE_FOR
+from sidemeter.monitor.presence import announce
 from sidemeter.pace import until_next_second
 from sidemeter.places import Places
 from sidemeter.sources.files import Catalogue, File
@@ -68,6 +69,7 @@ class Collector:
     def start(self) -> None:
         self.spawn(self.bus.deliver(self._store))
         self.keep_running("prices", partial(self.in_store, self.writer.prices.adopt))
+        self.keep_running("presence", partial(self.in_store, announce, self.writer.database))
         self.keep_running("sessions", self._follow_sessions)
         self.keep_running("files", self._follow_files)
 

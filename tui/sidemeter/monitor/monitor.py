@@ -15,6 +15,7 @@ from sidemeter.control.setup import diverted_by
 from sidemeter.control.stop import Outcome, Stopper
 from sidemeter.errors import SidemeterError
 from sidemeter.events import Clients, Event, Pause, Stop
+from sidemeter.ledger.alerts import still_standing
 from sidemeter.ledger.snapshot import Alert, Health, Session, Snapshot
 from sidemeter.ledger.waiting import SAMPLED_EVERY, processes_to_sample
 from sidemeter.monitor.alarm import Alarm
@@ -84,7 +85,7 @@ class Monitor:
         plugins = [plugin for session in snapshot.sessions for plugin in session.plugins.values()]
         faults = {f"plugin: {plugin.fault}" for plugin in plugins if plugin.fault}
         return snapshot._replace(
-            alerts=self._alarm.latest,
+            alerts=still_standing(self._alarm.latest, snapshot, self.config.alerts),
             health=tuple(self._health(snapshot.sessions, snapshot.now, bool(faults))),
             problems=(*dict.fromkeys(self.collector.problems.values()), *sorted(faults)),
             loading=self.collector.loading,

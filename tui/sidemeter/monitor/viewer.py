@@ -13,7 +13,8 @@ from sidemeter.ledger.facts import Facts, Live, Run, facts
 from sidemeter.ledger.judge import last_works
 from sidemeter.ledger.latest import Latest, latest_of
 from sidemeter.ledger.prices import Prices
-from sidemeter.ledger.recent import RECENT, Recent, rate
+from sidemeter.ledger.rates import RATE_WINDOW, sum_of_rates
+from sidemeter.ledger.recent import RECENT, Recent
 from sidemeter.ledger.snapshot import Session, Snapshot
 from sidemeter.ledger.tally import STEP
 from sidemeter.ledger.threads import Thread
@@ -92,9 +93,7 @@ class Viewer:
                     self._sessions[key] = self._session(key, now)
         self._revision, self._second, self._step, self._length = revision, now // SECOND, now // STEP, length
         sessions = tuple(self._sessions[key] for key in shown)
-        spending = (row for session in sessions for row in (session.main, *session.rows) if row.recent.requests)
-        hourly = rate(overall.recent.cost, min((row.started for row in spending), default=0), now)
-        return overall._replace(now=now, sessions=sessions, rate=hourly)
+        return overall._replace(now=now, sessions=sessions, rate=sum_of_rates(each.rate for each in sessions))
 
     def _refresh_threads(self, now: int, length: int, moved_on: bool) -> None:
         since = now - max(length, _ENDED_SHOWN_FOR)
@@ -189,7 +188,8 @@ class Viewer:
         summaries = Summaries() if thread.is_main else requests.summaries(key, since, _MOST_KEPT)
         ticks = self.reader.marks(Tick, key, since) if thread.is_agent else []
         unreported = requests.work_times(key, max(since, thread.last_reported), _MOST_KEPT)
-        return latest_of(tail, summaries, ticks, unreported, self._prices)
+        payments = requests.payments(key, thread.last_at - RATE_WINDOW, _MOST_KEPT)
+        return latest_of(tail, summaries, ticks, unreported, self._prices)._replace(payments=payments)
 
     def _session(self, key: str, now: int) -> Session:
         hosts = [key, *(teammate for teammate, lead in self._leads.items() if lead == key)]
@@ -243,7 +243,7 @@ class Viewer:
             today=self.reader.today(now),
             recent=self._window.overall(now),
             rate=None,
-            limits=tuple(self.reader.limits(now)),
+            limits=tuple(self.reader.outlooks(now)),
             sessions=(),
             period=self._overall.period if self._overall and is_graph_kept else self._window.period(now, length),
             misses=tuple(self.reader.misses(Query(now - RECENT), most=_MISSES_SHOWN)),

@@ -1,35 +1,90 @@
 """The advice list, from the store's requests."""
 
-from typing import Any
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, TypeVar
 
-from sidemeter.events import Loaded
+from sidemeter.events import Loaded, Offered
 from sidemeter.layout import Line, wrapped
-from sidemeter.ledger.advice import Advice, Evidence, Group, advise
+from sidemeter.ledger.advice import Advice, Evidence, Group, LargeResult, advise, newest_sonnet
+from sidemeter.ledger.carrying import OVERSIZED
 from sidemeter.ledger.context import latest_parts
-from sidemeter.reports.table import MONEY, TEXT, Column, Table, as_records
+from sidemeter.reports.table import MONEY, NAMES, TEXT, Column, Table, as_records
+from sidemeter.request import LONG_LIFETIME, Usage
+from sidemeter.store.database import Progress
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
+from sidemeter.store.tool_costs import ToolCosts
 from sidemeter.units import money
 
+M = TypeVar("M", Loaded, Offered)
+
 _WIDEST = 110
+_NAMED_IN_TEXT, _NAMED_AS_DATA = 4, 20
+_WHOSE_CACHE = {"main_long_cache": "main", "long_cache": "agent"}
+
+
+def _gainers(advice: Advice) -> list[str]:
+    gainers = [name for name, saving in advice.savings.items() if saving > 0]
+    return sorted(gainers, key=lambda name: (-advice.savings[name], name))
+
+
 _COLUMNS = (
     Column[Advice]("kind", "KIND", TEXT, lambda each: each.kind),
     Column[Advice]("saving_usd", "SAVING $", MONEY, lambda each: each.saving),
     Column[Advice]("title", "ADVICE", TEXT, lambda each: each.title),
+    Column[Advice]("concerns", "CONCERNS", NAMES, lambda each: _gainers(each)[:_NAMED_AS_DATA]),
     Column[Advice]("setting", "SETTING", TEXT, lambda each: each.setting),
     Column[Advice]("side_effect", "SIDE EFFECT", TEXT, lambda each: each.side_effect),
 )
 
 
-def advice(reader: Reader, query: Query, now: int) -> Table[Advice]:
+def advice(reader: Reader, query: Query, now: int, progress: Progress = lambda _: None) -> Table[Advice]:
+    ToolCosts(reader).refresh(query, progress)
     with reader.database.transaction():
-        sums = [(Group(*key), tally) for key, tally in reader.sums.by(query, *Group._fields)]
-        loaded: dict[str, list[Loaded]] = {}
-        for each in reader.marks(Loaded):
-            loaded.setdefault(each.thread, []).append(each)
-        files = {thread: list(latest_parts(marks).values()) for thread, marks in loaded.items()}
-        evidence = Evidence(sums, reader.misses(query), files, reader.client_version(), reader.prices(), now)
-    return Table(advise(evidence), lambda each: each.kind, fields=_COLUMNS, shown=_COLUMNS[1:])
+        found = advise(_evidence(reader, query, now))
+        rows = [each for each in found if not _is_taken(reader, query, each)]
+    return Table(rows, lambda each: each.kind, fields=_COLUMNS, shown=_COLUMNS[1:])
+
+
+def _evidence(reader: Reader, query: Query, now: int) -> Evidence:
+    sums = [(Group(*key), tally) for key, tally in reader.sums.by(query, *Group._fields)]
+    prices, costs, loaded = reader.prices(), ToolCosts(reader), _by_thread(reader.marks(Loaded))
+    offers = _by_thread(reader.marks(Offered))
+    # A setting reaches beyond a filter, so any use in the period keeps a server or a skill.
+    everything = Query(query.since, query.until)
+    large = costs.dearest(query, above_tokens=OVERSIZED)
+    return Evidence(
+        sums=sums,
+        misses=reader.misses(query),
+        files={thread: list(latest_parts(marks).values()) for thread, marks in loaded.items()},
+        offers=offers,
+        large_results=[LargeResult(each.name, each.tokens, each.cost) for each in large],
+        tools_used=costs.names_called(everything) if offers else set(),
+        skills_used=set(reader.sums.values_of("skill", everything) if offers else ()) - {""},
+        titles=reader.threads.titles({group.session for group, _ in sums}),
+        client_version=reader.client_version(),
+        rates=cache(lambda model: prices.rates(Usage(model), now)),
+        newest_sonnet=newest_sonnet(prices),
+    )
+
+
+def _by_thread(marks: Iterable[M]) -> dict[str, list[M]]:
+    found: dict[str, list[M]] = {}
+    for mark in marks:
+        found.setdefault(mark.thread, []).append(mark)
+    return found
+
+
+def _is_taken(reader: Reader, query: Query, advice: Advice) -> bool:
+    """Such threads have a one-hour cache by now, and never fell back from it."""
+    if advice.kind not in _WHOSE_CACHE:
+        return False
+    theirs = query.narrowed(kind=[_WHOSE_CACHE[advice.kind]])
+    latest = reader.latest_request(theirs)
+    if not (latest and latest.lifetime == LONG_LIFETIME):
+        return False
+    return not any(miss.miss_cause == "lifetime_fell" for miss in reader.misses(theirs))
 
 
 def advice_document(found: Table[Advice]) -> dict[str, Any]:
@@ -43,8 +98,12 @@ def advice_lines(found: Table[Advice], period: str, width: int) -> list[Line]:
         return wrapped(f"Nothing worth changing {period}.", width, "good")
     lines = wrapped(f"What each change alone would have saved {period}", width, "title")
     for each in found.rows:
+        gainers = _gainers(each)
+        named = ", ".join(f"{name} ({money(each.savings[name])})" for name in gainers[:_NAMED_IN_TEXT])
+        more = f" and {len(gainers) - _NAMED_IN_TEXT:,} more" if len(gainers) > _NAMED_IN_TEXT else ""
         lines.append([])
         lines += wrapped(f"{money(each.saving, estimated=True)} {each.title}", width, "strong")
+        lines += wrapped(f"For {named}{more}.", width, lead="  ")
         lines += wrapped(each.setting, width, "accent", lead="  ")
         lines += wrapped(each.side_effect, width, "dim", lead="  ")
     return lines

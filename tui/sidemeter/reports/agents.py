@@ -26,7 +26,7 @@ class Node(NamedTuple):
     @property
     def rate(self) -> int | None:
         whole = self.session if self.row is self.session.main else self.row
-        return whole.rate if whole.alive else None
+        return whole.rate
 
 
 def _state(node: Node) -> Cell:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from sidemeter.events import Limit
 from sidemeter.layout import Line, styled
-from sidemeter.ledger.alerts import limit_name, window_name
+from sidemeter.ledger.limits import Outlook, limit_name, window_name
 from sidemeter.ledger.snapshot import Row, Timetable
 from sidemeter.ledger.tally import Tally
+from sidemeter.request import Request
 from sidemeter.units import amount, clock_time, countdown, money, percent, plural, span
 
 _POOR_HIT_RATE, _LOW_HIT_RATE = 0.5, 0.8
@@ -19,6 +19,10 @@ def cost_text(tally: Tally, sign: bool = False) -> str:
     return (money if sign else amount)(tally.cost, bool(tally.estimated)) + "+?" * bool(tally.unpriced)
 
 
+def extra_text(miss: Request) -> str:
+    return f"+{amount(miss.miss_cost)}" if miss.basis != "unpriced" else "+?"
+
+
 def hit_rate(tally: Tally) -> Line:
     rate = tally.hit_rate
     if rate is None:
@@ -28,13 +32,11 @@ def hit_rate(tally: Tally) -> Line:
     return styled(f"▲{percent(rate)}", "bad" if rate < _POOR_HIT_RATE else "warn")
 
 
-def limit_text(limit: Limit, among: Iterable[Limit], now: int) -> str:
+def limit_text(outlook: Outlook, among: Iterable[Outlook], now: int) -> str:
+    limit = outlook.limit
+    full = f" full by {clock_time(outlook.full_at, now)}," if outlook.full_at else ""
     resets = f" resets {clock_time(limit.resets, now)}" if limit.resets else ""
-    return f"{limit_name(limit, among)} {limit.percent:.0f}%{resets}"
-
-
-def short_model(model: str) -> str:
-    return model.removeprefix("claude-")
+    return f"{limit_name(limit, (each.limit for each in among))} {limit.percent:.0f}%{full}{resets}".rstrip(",")
 
 
 def situation(row: Row, now: int) -> str:

@@ -8,13 +8,17 @@ from sidemeter.errors import SidemeterError
 from sidemeter.events import Breakdown, Compaction, Loaded, Part
 from sidemeter.layout import Cell, Column, Line, bar, columns_chart, styled, table, wrapped
 from sidemeter.ledger.context import Context, context
+from sidemeter.ledger.names import tool_name
+from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.threads import Thread
 from sidemeter.reports.dimensions import resolve
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
-from sidemeter.units import iso_time, money, plural, tokens, usd
+from sidemeter.store.tool_costs import ToolCosts
+from sidemeter.units import iso_time, money, percent, plural, tokens, usd
 
 _CHART_HEIGHT = 3
+_TOOLS_LISTED = 6
 _WIDEST = 110
 
 
@@ -28,8 +32,8 @@ def find_session(reader: Reader, wanted: str | None) -> str:
     with reader.database.transaction():
         if wanted:
             return resolve(reader, Query(), "session", wanted)
-        if latest := reader.latest_session():
-            return latest
+        if latest := reader.latest_request(Query().narrowed(kind=["main"])):
+            return latest.session
     raise SidemeterError("no session has made a request yet; `sidemeter doctor` says where it looked")
 
 
@@ -41,20 +45,20 @@ def contexts(reader: Reader, session: str, first: str = "") -> list[ThreadContex
             thread for thread in reader.threads.in_sessions([session]).values() if thread.is_main or thread.is_agent
         ]
         threads.sort(key=lambda thread: (thread.key != first, not thread.is_main, thread.first_at))
-        found = [
-            ThreadContext(
-                thread,
-                context(
-                    list(reader.requests.of(thread.key)),
-                    reader.marks(Loaded, thread.key),
-                    reader.marks(Compaction, thread.key),
-                    reader.property(Breakdown, "breakdown", thread.key),
-                    prices,
-                ),
-            )
-            for thread in threads
-        ]
+        found = [ThreadContext(thread, _context_of(reader, thread.key, prices)) for thread in threads]
     return [each for each in found if each.context.growth or each.context.parts]
+
+
+def _context_of(reader: Reader, thread: str, prices: Prices) -> Context:
+    requests = list(reader.requests.of(thread))
+    return context(
+        requests,
+        reader.marks(Loaded, thread),
+        reader.marks(Compaction, thread),
+        reader.property(Breakdown, "breakdown", thread),
+        ToolCosts(reader).results(thread, requests, prices),
+        prices,
+    )
 
 
 def context_document(session: str, found: list[ThreadContext]) -> dict[str, Any]:
@@ -67,6 +71,11 @@ def _record(thread: Thread, found: Context) -> dict[str, Any]:
         "name": thread.title,
         "estimated": not found.measured,
         "fixed_tokens": found.fixed,
+        "fixed_is_upper_bound": found.is_upper_bound,
+        "tokens": found.size,
+        "conversation_tokens": found.conversation,
+        "tool_results": [{"tool": tool, "tokens": size} for tool, size in found.results.items()],
+        "compacts_at_tokens": found.compacts_at,
         "reread_cost_usd": usd(found.reread_cost),
         "parts": [{"category": p.category, "path": p.path, "tokens": p.tokens, "lines": p.lines} for p in found.parts],
         "growth": [{"at": iso_time(at), "tokens": size} for at, size in found.growth],
@@ -93,11 +102,35 @@ def context_lines(found: list[ThreadContext], width: int) -> list[Line]:
             if loss.message not in told:
                 told.add(loss.message)
                 lines += wrapped(loss.message, width, "warn", lead="! ")
-        about = "" if each.measured else "~"
+        lines += _holdings(each, width)
+        about = "At most " if each.is_upper_bound else "~" * (not each.measured)
         text = f"{about}{tokens(each.fixed)} tokens loaded before the first prompt; "
         lines += wrapped(f"{text}re-reading them has cost {money(each.reread_cost, estimated=True)}.", width)
         lines += [*_parts(each, width), *_growth(each, width), []]
     return lines or wrapped("Nothing has been loaded yet.", width, "dim")
+
+
+def _holdings(found: Context, width: int) -> list[Line]:
+    if not found.size:
+        return []
+    heading = f"It holds {tokens(found.size)} tokens"
+    if found.compacts_at:
+        left = max(0, found.compacts_at - found.size)
+        heading += f", {percent(found.size / found.compacts_at)} of the way to a compaction, with {tokens(left)} to go"
+    results = [(f"{tool_name(tool)} results", size) for tool, size in found.results.items()]
+    if others := results[_TOOLS_LISTED:]:
+        results[_TOOLS_LISTED:] = [("other tools' results", sum(size for _, size in others))]
+    parts = [
+        ("loaded before the first prompt", min(found.fixed, found.size)),
+        ("prompts and replies", found.conversation),
+    ]
+    rows: list[list[Cell]] = [
+        [name, f"~{tokens(size)}", styled(bar(size / found.size, 20), "accent")]
+        for name, size in sorted([*parts, *results], key=lambda part: -part[1])
+        if size
+    ]
+    columns = [Column("HELD NOW", left=True, least=20), Column("TOKENS"), Column("", left=True, drop=1)]
+    return [*wrapped(f"{heading}.", width), *table(columns, rows, width)]
 
 
 def _parts(found: Context, width: int) -> list[Line]:

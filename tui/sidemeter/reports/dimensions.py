@@ -7,10 +7,9 @@ from pathlib import Path
 
 from sidemeter.errors import SidemeterError
 from sidemeter.events import Turn
-from sidemeter.ledger.names import folder_names
+from sidemeter.ledger.names import folder_names, short_model
 from sidemeter.ledger.tally import KIND_NAMES
 from sidemeter.places import COWORK
-from sidemeter.reports.cells import short_model
 from sidemeter.request import CLAUDE_CODE
 from sidemeter.sources.projects import project_of
 from sidemeter.store.reader import Reader

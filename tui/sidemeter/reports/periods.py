@@ -19,6 +19,12 @@ def parse_period(since: str | None, until: str | None, now: int) -> tuple[int, i
     return first, last
 
 
+def check_day(typed: str, now: int) -> None:
+    first, last = _bounds(typed, "DAY", now)
+    if first == last:
+        raise SidemeterError(f"{typed!r} is a moment, not a day; for the time since, write --since {typed}")
+
+
 def _bounds(typed: str, option: str, now: int) -> tuple[int, int]:
     text = typed.strip().lower().removeprefix("this ").removesuffix(" ago")
     try:

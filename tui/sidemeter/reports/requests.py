@@ -3,14 +3,15 @@
 from itertools import islice
 
 from sidemeter.layout import Cell, Line, styled, wrapped
-from sidemeter.ledger.cache import describe_cause
+from sidemeter.ledger.causes import cause_name
+from sidemeter.ledger.names import short_model
 from sidemeter.ledger.snapshot import Row, Session
 from sidemeter.ledger.unitemised import fullest
-from sidemeter.reports.cells import cost_text, short_model, situation
+from sidemeter.reports.cells import cost_text, extra_text, situation
 from sidemeter.reports.table import MONEY, SHARE, TEXT, TIME, TOKENS, Column, Table, as_lines
 from sidemeter.request import UNATTRIBUTED, UNITEMISED, Request
 from sidemeter.store.reader import Reader
-from sidemeter.units import DOLLAR, amount, local, money, plural, span
+from sidemeter.units import DOLLAR, local, money, plural, span
 
 _MOST_LISTED = 500
 _EXPLAINED = {
@@ -32,11 +33,11 @@ def _cost(request: Request) -> Cell:
 
 
 def _extra(request: Request) -> Cell:
-    return styled(f"▲+{amount(request.miss_cost)}", "bad") if request.miss_cause else ""
+    return styled(f"▲{extra_text(request)}", "bad") if request.miss_cause else ""
 
 
 def _cause(request: Request) -> Cell:
-    return styled(describe_cause(request.miss_cause)[0], "bad") if request.miss_cause else ""
+    return styled(cause_name(request.miss_cause), "bad") if request.miss_cause else ""
 
 
 def _sources(request: Request) -> str:

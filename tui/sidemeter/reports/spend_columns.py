@@ -32,7 +32,9 @@ class SpendRow(Struct):
 
 
 def _summaries(row: SpendRow) -> Cell:
-    return f"{row.tally.summaries:,} for {amount(row.tally.summary_cost)}" if row.tally.summaries else "–"
+    if row.tally.summaries:
+        return f"{row.tally.summaries:,} for {amount(row.tally.summary_cost)}"
+    return "none" if row.tally.are_summaries_known else styled("unknown", "dim")
 
 
 _Column = Column[SpendRow]
@@ -80,11 +82,16 @@ _MORE_FIELDS = {
 _MORE_SHOWN = {"agent": (KEY,), "session": (KEY, PROJECT, STARTED, DURATION), "turn": (KEY, SESSION)}
 
 
+def share_of(whole: Tally) -> _Column:
+    return _Column("share", "SHARE", SHARE, lambda row: row.tally.cost / whole.cost if whole.cost else None, drop=11)
+
+
 def of_split(by: str, whole: Tally) -> tuple[list[_Column], list[_Column]]:
     """The columns that are given as data, and those that are shown."""
-    share = _Column("share", "SHARE", SHARE, lambda row: row.tally.cost / whole.cost if whole.cost else None, drop=11)
-    shown = [replace(NAME, title=by.upper().replace("-", " ")), *_MORE_SHOWN.get(by, ()), COST, share]
-    shown += [REQUESTS, HIT_RATE, MISSES, MISS_COST, SUMMARY_COST]
+    shown = [replace(NAME, title=by.upper().replace("-", " ")), *_MORE_SHOWN.get(by, ()), COST, share_of(whole)]
+    shown += [REQUESTS, HIT_RATE, MISSES, MISS_COST]
+    if by != "source":  # summaries are a row of that split
+        shown.append(SUMMARY_COST)
     if by == "session":
         shown.append(UNATTENDED)
     return [KEY, NAME, *_FIGURES, *_MORE_FIELDS.get(by, ())], [*shown, INPUT, OUTPUT, READ, WRITE]

@@ -33,9 +33,12 @@ TEXT = Type(str, left=True)
 FLAG = Type(lambda value: "yes" if value else "no", bool, left=True)
 COUNT = Type("{:,}".format)
 COUNTS = Type(_listed, dict, left=True)
+NAMES = Type(", ".join, list, left=True)
 TOKENS = Type(tokens)
 MONEY = Type(amount, usd)
 SHARE = Type(percent)
+POINTS = Type("{:.0f}%".format, partial(round, ndigits=2))
+"""A percentage of a plan's limit."""
 TIME = Type(iso_time, iso_time, left=True)
 """Text shortens it, by how long ago it is."""
 LENGTH = Type(span, lambda length: length // SECOND)
@@ -123,6 +126,8 @@ def _csv_cells(column: Column[R], rows: Sequence[R]) -> list[object]:
 def _csv_cell(value: object) -> object:
     if isinstance(value, dict):
         value = _listed(value)
+    if isinstance(value, list):
+        value = ", ".join(value)
     if isinstance(value, float):
         return f"{value:.6f}"
     # A leading apostrophe is how a spreadsheet is told that a cell is text.

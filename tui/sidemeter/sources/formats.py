@@ -15,6 +15,8 @@ class SourceFile(NamedTuple):
     account: str = ""
     first_read: int = 0
     """Its modification time when it was first read."""
+    end: int = 0
+    """The offset after the lines that are being read."""
 
     @property
     def plausible(self) -> range:

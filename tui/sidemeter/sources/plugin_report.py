@@ -82,9 +82,10 @@ class _Size(Struct):
     tokens: Tokens
 
 
-class _Context(Struct):
+class _Context(Struct, rename="camel"):
     categories: list[_Size]
     files: list[_Size]
+    compacts_at: Tokens | None = None
 
 
 class Report(Struct):
@@ -150,7 +151,7 @@ def parse_report(file: SourceFile, data: memoryview, memory: bytes) -> Parsed:
             resets = millis(limit.resets_at) if limit.resets_at and 2020 < limit.resets_at.year < 3000 else None
             events.append(Limit(clean(limit.kind, 20), usage.at, limit.percent_used, resets, file.account))
     if report.context:
-        events.append(Breakdown(session, report.at, _parts(report.context)))
+        events.append(Breakdown(session, report.at, _parts(report.context), report.context.compacts_at))
     since = {agent.id: agent.since for agent in report.agents}
     teammates = {agent.id for agent in report.agents if agent.is_teammate}
     return Parsed(events, msgpack.encode(_Told(since, teammates, listed_at)))

@@ -53,6 +53,7 @@ class _Attributes(Struct, gc=False):
     speed: Any = ""
     effort: Any = ""
     cache_outcome: Any = ""
+    cache_miss_cause: Any = ""
 
 
 WANTED = frozenset(_Attributes.__struct_encode_fields__)
@@ -145,6 +146,7 @@ def _request(found: _Attributes, at: int, record: Record) -> Request:
         turn=clean_word(str(found.prompt_id)),
         fast=found.speed == "fast",
         after="compaction" if found.cache_outcome == "expected" else "",
+        client_cause=clean_word(str(found.cache_miss_cause or "")),
         reported_cost=_cost(found),
         lifetime_known=bool(found.cache_creation_5m_tokens or found.cache_creation_1h_tokens),
     )

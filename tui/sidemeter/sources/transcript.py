@@ -1,6 +1,5 @@
 """Claude Code's transcripts: requests, turns and tool calls, what each thread is doing, and the session's own total."""
 
-import re
 from math import floor
 
 from msgspec import Struct, field, msgpack
@@ -8,26 +7,23 @@ from msgspec.structs import replace
 
 from sidemeter.events import Activity, Call, Compaction, Event, Label, Loaded, Outcome, SessionTotal, ToolCall, Turn
 from sidemeter.ledger.names import is_typed_title, unlabelled
-from sidemeter.request import COPIED, After, Origin
-from sidemeter.sources.agent_files import VERDICTS, owner_of
-from sidemeter.sources.attachments import loaded_parts
+from sidemeter.request import COPIED, After, Origin, Parent
+from sidemeter.sources.agent_files import owner_of
+from sidemeter.sources.attachments import loaded_parts, offers
 from sidemeter.sources.formats import Parsed, SourceFile
 from sidemeter.sources.outside_json import read_json
 from sidemeter.sources.projects import own_branch, project_of, project_of_agent
 from sidemeter.sources.schedules import WAKE_UP, schedule_events, schedule_key
 from sidemeter.sources.tool_results import result_events
+from sidemeter.sources.transcript_cache import LINES_KEPT, Interlude
 from sidemeter.sources.transcript_lines import Block, Line, Message, Progress, ToolResult, decode_line, decode_lines
-from sidemeter.sources.transcript_replies import Maker, Reply, Setting, as_requests, prompt_size
+from sidemeter.sources.transcript_replies import Maker, Reply, Setting, as_requests, prompt_size, thread_of
 from sidemeter.sources.transcript_totals import Totals, starts_as_a_fork
-from sidemeter.sources.transcript_turns import LIMIT_NOTICES, after_lines, classify
+from sidemeter.sources.transcript_turns import LIMIT_NOTICES, after_lines, classify, limit_hits, notified_activity
 from sidemeter.sources.typed_names import Meta, is_cut_from
 from sidemeter.sources.values import clean, clean_word
 from sidemeter.units import FOREVER, millis, nanos
 
-_NOTIFICATION = re.compile(
-    r"<task-notification>\s*<task-id>(a[\w-]{1,99})</task-id>.{0,2000}?<status>(\w+)</status>\s*(?:<summary>(.*?)</summary>)?",
-    re.DOTALL,
-)
 _BACKGROUND_COMMANDS_KEPT = 8
 _UNANSWERED_CALLS_KEPT = 100
 _ORDINARY = ToolResult()
@@ -50,7 +46,8 @@ class _Memory(Struct):
     prompt: int = 0
     size: int = 0
     after: After = ""
-    next_after: After = ""
+    parent: Parent | None = None
+    interlude: Interlude = field(default_factory=Interlude)
     unanswered: dict[str, ToolCall] = {}
     background: tuple[int, ...] = ()
     team: str = ""
@@ -80,6 +77,7 @@ class _Reading:
         self.stem = file.path.removesuffix(".jsonl")
         self.thread, self.session, self.workflow = owner_of(self.stem)
         self.is_main = self.thread == self.session
+        self.agent = "" if self.is_main else self.thread
         self.skipped = 0
         self.events: list[Event] = []
         self.replies: dict[str, Reply] = {}
@@ -89,7 +87,7 @@ class _Reading:
         """The lines from the last reply on, which alone decide what the thread is doing."""
 
     def read(self, lines: list[Line]) -> None:
-        memory, plausible = self.memory, self.file.plausible
+        memory, interlude, plausible = self.memory, self.memory.interlude, self.file.plausible
         earliest, latest = plausible.start, plausible.stop
         for line in lines:
             if line.timestamp is None:
@@ -102,6 +100,9 @@ class _Reading:
             if at > memory.last_at:
                 memory.last_at = at
             if line.uuid:
+                if line.parent_uuid != memory.last_line and line.parent_uuid and line.type != "progress":
+                    interlude.has_branched |= line.parent_uuid not in interlude.lines
+                interlude.lines.append(line.uuid)
                 memory.last_line = line.uuid
             if not memory.setting.project and line.cwd:
                 self._begin(line, line.cwd, at)
@@ -117,7 +118,10 @@ class _Reading:
                 self._input(line, message, at)
             elif line.type == "assistant" and message.model != "<synthetic>":
                 self._reply(line, message, at)
+            elif line.is_api_error_message:
+                self.events += limit_hits(self.thread, line, message, at)
             self.signs.append((line, at))
+        del interlude.lines[:-LINES_KEPT]
         if lines and lines[-1].type == "cost-state" and memory.totals.exits:
             self.events += memory.totals.note_exit_time(self.file.modified)
 
@@ -131,7 +135,7 @@ class _Reading:
             self.events += memory.unanswered.values()
         if self.workflow and not memory.is_named:
             self._name_workflow_agent()
-        maker = Maker(self.session, "" if self.is_main else self.thread, self.file.first_read, self._is_fork())
+        maker = Maker(self.session, self.agent, self.file.first_read, self._is_fork())
         for key, reply in self.replies.items():
             self.events += as_requests(key, reply, maker)
         last = next(reversed(self.replies.values()), None)
@@ -150,7 +154,8 @@ class _Reading:
         if message_id != memory.message_id or is_another or not memory.key:
             is_id_reused = message_id == memory.message_id or not line.request_id
             memory.message_id, memory.key = message_id, f"{message_id} at {at}" if is_id_reused else message_id
-            memory.after, memory.next_after, memory.size = memory.next_after, "", 0
+            memory.after, memory.parent = memory.interlude.end(self.file, line)
+            memory.size = 0
             if self.doing.calls:
                 self.doing = replace(self.doing, calls=())
             self.signs.clear()
@@ -159,11 +164,12 @@ class _Reading:
             for block in message.content:
                 memory.size += len(block.text) + len(block.input) + len(block.thinking)
                 if block.type == "tool_use":
-                    memory.unanswered[block.id] = ToolCall(at, block.id, key, clean_word(block.name))
+                    thread = thread_of(line, self.session, self.agent)
+                    memory.unanswered[block.id] = ToolCall(thread, at, block.id, key, clean_word(block.name))
         known = self.replies.get(key)
         if usage and (known is None or (usage.output_tokens or 0) >= (known.usage.output_tokens or 0)):
             self.replies[key] = Reply(
-                line, message, usage, at, memory.asked_at, memory.after, memory.setting, memory.size
+                line, message, usage, at, memory.asked_at, memory.after, memory.setting, memory.size, memory.parent
             )
 
     def _input(self, line: Line, message: Message, at: int) -> None:
@@ -174,6 +180,7 @@ class _Reading:
             if type(result) is ToolResult and result != _ORDINARY:
                 self._notable_result(result, self._open_call(content[0].tool_use_id), at)
             return
+        memory.interlude.note_command(content)
         what, origin = classify(line, content)
         if what == "prompt":
             memory.key = ""  # whatever its id, the next reply is a new one
@@ -198,7 +205,9 @@ class _Reading:
                 outcome: Outcome = "ok"
                 if block.is_error:
                     outcome = "denied" if line.tool_denial_kind else "error"
-                self.events.append(ToolCall(call.at, call.id, call.request, call.name, outcome, len(block.content)))
+                self.events.append(replace(call, outcome=outcome, result_bytes=len(block.content)))
+                if call.name == "ToolSearch" and b'"tool_reference"' in bytes(block.content):
+                    self.memory.interlude.note("tool_search")
 
     def _notable_result(self, result: ToolResult, call: Call | None, at: int) -> None:
         memory = self.memory
@@ -210,8 +219,9 @@ class _Reading:
 
     def _launcher(self, call: Call | None, at: int) -> Label:
         """What this thread passes on to whatever a call of its own started."""
-        parent = "" if self.is_main else self.thread
-        return Label("", self.session, parent=parent, turn=self.memory.setting.turn, turn_at=call.at if call else at)
+        return Label(
+            "", self.session, parent=self.agent, turn=self.memory.setting.turn, turn_at=call.at if call else at
+        )
 
     def _open_call(self, call_id: str | None) -> Call | None:
         calls = after_lines(self.doing, self.signs, self.is_main).calls
@@ -235,7 +245,7 @@ class _Reading:
             totals.note_resume()
         if type(line.message) is Message and at > totals.open_since:
             self.events += totals.close(at)
-            self.memory.next_after = self.memory.next_after or "resume"
+            self.memory.interlude.note("resume")
 
     def _is_fork(self) -> bool:
         if self.memory.is_fork is None and self.is_main:
@@ -264,11 +274,13 @@ class _Reading:
             self.events.append(replace(address, conversation=self.thread))
 
     def _notice(self, line: Line, at: int) -> None:
+        self.memory.interlude.note_notice(line)
         if line.attachment:
             if parts := loaded_parts(line.attachment):
                 self.events.append(Loaded(self.thread, at, parts))
+            if self.is_main:
+                self.events += offers(line.attachment, self.thread, at)
         elif line.subtype == "compact_boundary":
-            self.memory.next_after = "compaction"
             sizes = line.compact_metadata
             self.events.append(
                 Compaction(self.thread, at, *((sizes.pre_tokens, sizes.post_tokens) if sizes else (0, 0)))
@@ -282,12 +294,7 @@ class _Reading:
         elif type(line.data) is Progress and line.data.type == "agent_progress":
             self._agent_progress(line, line.data, at)
         elif line.operation == "enqueue" and isinstance(line.content, str):
-            notification = _NOTIFICATION.match(line.content)
-            if notification and (state := VERDICTS.get(notification[2])):
-                parked = (notification[3] or "").endswith("waiting on its own background work")
-                self.events.append(
-                    Activity(unlabelled(notification[1]), at, "parked" if parked else state, verdict=True)
-                )
+            self.events += notified_activity(line.content, at)
 
     def _fire(self, job: str, cron: str, is_wake_up: bool, at: int) -> None:
         key = self.memory.fired = schedule_key(self.session, WAKE_UP if is_wake_up else job)

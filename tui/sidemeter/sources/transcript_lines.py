@@ -82,6 +82,9 @@ class Attachment(Struct, rename="camel", gc=False):
     system_prompt: Raw = _ABSENT
     tools: Raw = _ABSENT
     added_blocks: Raw = _ABSENT
+    added_names: Raw = _ABSENT
+    names: Raw = _ABSENT
+    hook_name: Any = None
 
 
 class CompactMetadata(Struct, rename="camel"):
@@ -117,6 +120,7 @@ class QuotaLimits(Struct, rename="camel", gc=False):
 class Progress(Struct, rename="camel", gc=False):
     type: Any = None
     agent_id: Any = None
+    hook_name: Any = None
     message: Raw = _ABSENT
 
 

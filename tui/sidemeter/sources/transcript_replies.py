@@ -5,15 +5,15 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidemeter.request import COPIED, IN_A_SUBAGENT, PERHAPS_COPIED, UNATTRIBUTED, After, Origin, Request, Usage
+from sidemeter.ledger.causes import NO_EVIDENCE
+from sidemeter.request import COPIED, IN_A_SUBAGENT, PERHAPS_COPIED, UNATTRIBUTED, After, Origin, Parent, Request, Usage
 from sidemeter.sources.transcript_lines import Line, Message, WireUsage
 from sidemeter.sources.values import clean_word, model_name
-from sidemeter.units import HOUR
+from sidemeter.units import HOUR, millis
 
-READER = 1
+READER = 2
 """The version of the transcripts' reader."""
 
-_NO_DIAGNOSIS = ("", "unavailable")
 _NO_BRANCH = "HEAD"
 _BYTES_A_TOKEN_AT_MOST, _BYTES_UNACCOUNTED = 20, 200
 
@@ -40,6 +40,7 @@ class Reply(Struct, gc=False):
     setting: Setting
     size: int
     """Of its content so far, in bytes, while it has no stop reason."""
+    parent: Parent | None = None
 
 
 class Maker(NamedTuple):
@@ -56,13 +57,27 @@ def prompt_size(usage: WireUsage) -> int:
     return (usage.input_tokens or 0) + (usage.cache_read_input_tokens or 0) + (usage.cache_creation_input_tokens or 0)
 
 
+def thread_of(line: Line, session: str, agent: str) -> str:
+    """`session` and `agent` are the file's. Old clients wrote an agent's lines in its session's file."""
+    if agent:
+        return agent
+    session = clean_word(line.session_id) if line.session_id else session
+    return clean_word(line.agent_id or session + UNATTRIBUTED) if line.is_sidechain else session
+
+
+def as_parent(line: Line) -> Parent | None:
+    message = line.message
+    if not (isinstance(message, Message) and message.usage and line.timestamp):
+        return None
+    reply = Reply(line, message, message.usage, millis(line.timestamp), 0, "", Setting(), 0)
+    return as_requests(message.id or "", reply, Maker("", "", 0))[0].as_parent()
+
+
 def as_requests(key: str, reply: Reply, maker: Maker) -> list[Request]:
     """The request, and then its side passes."""
     line, message, wire, setting = reply.line, reply.message, reply.usage, reply.setting
     session = clean_word(line.session_id) if line.session_id else maker.session
-    thread = maker.agent or session
-    if line.is_sidechain and not maker.agent:
-        thread = clean_word(line.agent_id or session + UNATTRIBUTED)
+    thread = thread_of(line, session, maker.agent)
     reason = message.diagnostics and message.diagnostics.cache_miss_reason
     output, write = wire.output_tokens or 0, wire.cache_creation_input_tokens or 0
     duration = reply.at - reply.asked_at
@@ -94,7 +109,8 @@ def as_requests(key: str, reply: Reply, maker: Maker) -> list[Request]:
         us_only=wire.inference_geo == "us",
         searches=_searches(wire),
         after=reply.after,
-        diagnosis=clean_word(reason.type) if reason and reason.type not in _NO_DIAGNOSIS else "",
+        parent=reply.parent,
+        diagnosis=clean_word(reason.type) if reason and reason.type not in NO_EVIDENCE else "",
         unfinished=not message.stop_reason and reply.size > _BYTES_A_TOKEN_AT_MOST * output + _BYTES_UNACCOUNTED,
     )
     if not wire.iterations:

@@ -1,5 +1,6 @@
 """What a transcript's messages say of its turns: who began one, and what the thread is doing now."""
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, Literal
@@ -7,8 +8,10 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidemeter.events import LAUNCHES, Activity, Call, Doing
+from sidemeter.events import LAUNCHES, Activity, Call, Doing, LimitHit
+from sidemeter.ledger.names import unlabelled
 from sidemeter.request import Origin
+from sidemeter.sources.agent_files import VERDICTS
 from sidemeter.sources.outside_json import UNREADABLE, decode_json
 from sidemeter.sources.transcript_lines import Block, Line, Message, TurnOrigin
 from sidemeter.sources.values import clean, clean_word, command_checksum
@@ -26,6 +29,10 @@ _LOCAL_COMMAND = ("<command-name>", "<local-command-", "/compact")
 _WILL_CONTINUE = ("set to continue automatically", "continuing automatically")
 LIMIT_NOTICES = ("Usage limit", "Automatic continue")
 _FARTHEST_RESET = 40 * DAY
+_NOTIFICATION = re.compile(
+    r"<task-notification>\s*<task-id>(a[\w-]{1,99})</task-id>.{0,2000}?<status>(\w+)</status>\s*(?:<summary>(.*?)</summary>)?",
+    re.DOTALL,
+)
 
 Input = Literal["result", "interruption", "prompt", "notice"]
 
@@ -58,6 +65,20 @@ def after_lines(doing: Activity, signs: Iterable[tuple[Line, int]], is_main: boo
     for line, at in signs:
         doing = _after_line(doing, line, at, is_main)
     return doing
+
+
+def notified_activity(text: str, at: int) -> list[Activity]:
+    """Claude Code's word to a parent on how its agent's run ended."""
+    notification = _NOTIFICATION.match(text)
+    if not (notification and (state := VERDICTS.get(notification[2]))):
+        return []
+    parked = (notification[3] or "").endswith("waiting on its own background work")
+    return [Activity(unlabelled(notification[1]), at, "parked" if parked else state, verdict=True)]
+
+
+def limit_hits(thread: str, error: Line, message: Message, at: int) -> list[LimitHit]:
+    after = _after_error(thread, error, _opening(message.content or ""), at)
+    return [LimitHit(thread, at, after.detail, after.resets)] if after.state == "limited" else []
 
 
 def _after_line(doing: Activity, line: Line, at: int, is_main: bool) -> Activity:

@@ -13,7 +13,8 @@ import cramjam
 from msgspec import DecodeError, json, msgpack
 from msgspec.structs import asdict, astuple, replace
 
-from sidemeter.events import Activity, Breakdown, Compaction, Label, Loaded, Mark, Part, SessionTotal, Stop, Tick
+from sidemeter.events import Activity, Breakdown, Compaction, Label, Limit, Loaded, Mark, Part, SessionTotal, Stop, Tick
+from sidemeter.ledger.causes import NO_EVIDENCE
 from sidemeter.ledger.names import is_labelled_from, is_typed_title, project_folder, unlabelled, without_account_ids
 from sidemeter.ledger.prices import Rates
 from sidemeter.ledger.snapshot import Alert
@@ -158,7 +159,7 @@ class _Migration:
             basis=entry.basis,
             lifetime=entry.lifetime,
             lifetime_fell=entry.lifetime_fell,
-            miss_cause=miss.cause,
+            miss_cause="unknown" if entry.miss and miss.cause in NO_EVIDENCE else miss.cause,
             miss_tokens=miss.lost,
             miss_cost=miss.extra,
             miss_gap=miss.gap,
@@ -216,7 +217,9 @@ class _Migration:
         for topic, key, body in self._run("SELECT topic, key, body FROM notes").fetchall():
             value = json.decode(body)
             if topic == "limit":
-                self._database.insert("INTO limit_readings", [(*value[1:], only_account)])
+                self._database.insert(
+                    "INTO limit_readings", [astuple(replace(Limit(*value[1:]), account=only_account))]
+                )
             elif topic == "breakdown":
                 self._database.set_property(topic, key, Breakdown(value[1], value[2], _parts(value[3])))
             elif topic == "price":

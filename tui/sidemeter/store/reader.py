@@ -7,6 +7,7 @@ from msgspec import json
 
 from sidemeter.events import Commands, Limit, Mark, Position, SessionTotal, Turn
 from sidemeter.ledger.facts import Run
+from sidemeter.ledger.limits import Outlook, outlook, pace_span
 from sidemeter.ledger.merge import in_order
 from sidemeter.ledger.names import folder_names
 from sidemeter.ledger.prices import Prices, Rates
@@ -47,6 +48,12 @@ class Reader:
         where = f"miss_cause != '' AND at >= ? AND at < ? AND {condition} ORDER BY at DESC LIMIT ?"
         return sorted(self.requests.select(where, query.since, query.until, *values, most), key=in_order)
 
+    def miss_times(self, causes: Iterable[str], since: int, until: int) -> list[tuple[int, str]]:
+        """With their threads, oldest first."""
+        query = f"""SELECT at, thread FROM requests
+            WHERE miss_cause != '' AND at >= ? AND at < ? AND miss_cause {AMONG} ORDER BY at"""
+        return self._run(query, (since, until, as_list(causes))).fetchall()
+
     def client_version(self) -> str:
         query = "SELECT version FROM requests WHERE version != '' ORDER BY at DESC LIMIT 1"
         return str(next(self._run(query), ("",))[0])
@@ -58,9 +65,10 @@ class Reader:
             GROUP BY session ORDER BY max(slot) DESC, session LIMIT ?"""
         return [session for (session,) in self._run(query, (since - SLOT, *values, since, count))]
 
-    def latest_session(self) -> str:
-        condition, values = self.sums.condition({"kind": ["main"]})
-        return next((request.session for request in self.requests.select(f"{condition} ORDER BY at DESC", *values)), "")
+    def latest_request(self, query: Query) -> Request | None:
+        condition, values = self.sums.condition(query.filters)
+        where = f"at >= ? AND at < ? AND {condition} ORDER BY at DESC"
+        return next(self.requests.select(where, query.since, query.until, *values), None)
 
     def project_names(self) -> dict[str, str]:
         """Told apart among all that are stored, so that each project has one name everywhere."""
@@ -148,10 +156,25 @@ class Reader:
 
     def limits(self, now: int) -> list[Limit]:
         """The latest reading of each account's windows. One for a window that has since reset says nothing."""
-        query = """SELECT window, max(at), percent, resets, account FROM limit_readings
+        query = """SELECT window, max(at), percent, resets, account, repeated_at FROM limit_readings
             WHERE at > ? AND (resets IS NULL OR resets > ?) GROUP BY account, window"""
         found = [Limit(*row) for row in self._run(query, (now - _LONGEST_WINDOW, now))]
         return [limit for limit in found if self.covers(limit.account)]
+
+    def outlooks(self, now: int) -> list[Outlook]:
+        query = (
+            "SELECT * FROM limit_readings WHERE account = ? AND window = ? AND max(at, repeated_at) >= ? ORDER BY at"
+        )
+        found = []
+        for limit in self.limits(now):
+            rows = self._run(query, (limit.account, limit.window, now - pace_span(limit.window)))
+            found.append(outlook(limit, [Limit(*row) for row in rows], now))
+        return found
+
+    def limit_readings(self, since: int) -> list[Limit]:
+        """Oldest first, of every window that had not reset by a time."""
+        rows = self._run("SELECT * FROM limit_readings WHERE coalesce(resets, at) >= ? ORDER BY at", (since,))
+        return [limit for row in rows if self.covers((limit := Limit(*row)).account)]
 
     def newest_alerts(self, since: int, count: int) -> list[Alert]:
         query = """SELECT kind, at, message, thread, cost FROM (SELECT * FROM raised_alerts ORDER BY rowid DESC LIMIT ?)

@@ -8,6 +8,7 @@ from msgspec.structs import astuple
 
 from sidemeter.ledger.cadence import Summaries
 from sidemeter.ledger.merge import TWIN_WINDOW, fingerprint, former_key
+from sidemeter.ledger.rates import Payment
 from sidemeter.ledger.tally import STEP
 from sidemeter.request import Request
 from sidemeter.store.database import AMONG, Database, as_list
@@ -64,6 +65,15 @@ class Requests:
     def first_at(self, thread: str) -> int | None:
         first: int | None = self._run("SELECT min(at) FROM requests WHERE thread = ?", (thread,)).fetchone()[0]
         return first
+
+    def first_prompt(self, thread: str) -> int:
+        query = "SELECT input + read + write FROM requests WHERE thread = ? AND kind IN ('main', 'agent') ORDER BY at"
+        return int(next(self._run(query, (thread,)), (0,))[0])
+
+    def payments(self, thread: str, since: int, most: int) -> list[Payment]:
+        """Oldest first."""
+        query = "SELECT at, cost, input + write FROM requests WHERE thread = ? AND at > ? ORDER BY at DESC LIMIT ?"
+        return self._run(query, (thread, since, most)).fetchall()[::-1]
 
     def step_stamps(self, since: int, now: int) -> dict[int, str]:
         """For each step of the live graphs, something that differs after any change to its requests."""

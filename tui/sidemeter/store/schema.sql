@@ -39,8 +39,9 @@ CREATE TABLE requests (
     fast INTEGER NOT NULL DEFAULT 0,
     us_only INTEGER NOT NULL DEFAULT 0,
     searches INTEGER NOT NULL DEFAULT 0,
-    after TEXT NOT NULL DEFAULT '',      -- compaction or resume, if it is the first request after one
+    after TEXT NOT NULL DEFAULT '',      -- compaction, resume, microcompact, tool_search or rewind, if one came just before
     diagnosis TEXT NOT NULL DEFAULT '',  -- the API's own reason for a cache miss
+    client_cause TEXT NOT NULL DEFAULT '',  -- the client's, from telemetry
     reported_cost INTEGER,
     lifetime_known INTEGER NOT NULL DEFAULT 1,  -- 0 where cache writes came with no word of how long they last
     unfinished INTEGER NOT NULL DEFAULT 0,      -- its final count of output tokens never arrived
@@ -52,6 +53,8 @@ CREATE TABLE requests (
     miss_cost INTEGER NOT NULL DEFAULT 0,       -- the extra paid
     miss_gap INTEGER NOT NULL DEFAULT 0,        -- since the cache was last used
     last_pass TEXT,              -- JSON: where the tokens sum several passes over the conversation, the last
+    parent TEXT,                 -- JSON: the reply that it carries on from, where the conversation has branched
+    miss_parent TEXT,            -- JSON: for a miss, the request that it was judged against
     side_passes TEXT,            -- JSON: advisors and declined attempts, which have rows of their own models
     observations TEXT            -- JSON: the two that were joined, so that a later one can be merged in any order
 );
@@ -86,16 +89,28 @@ CREATE INDEX rollup_by_time ON rollup (slot);
 CREATE INDEX rollup_by_session ON rollup (session, slot, client_cost, client_cost_unknown);
 CREATE INDEX rollup_emptied ON rollup (rows) WHERE rows = 0;
 
--- Never a call's input or output. A fork's copy has the same time and id, and so is stored once.
+-- Never a call's input or output. A fork has copies of its parent's calls, whose requests are not its own.
 CREATE TABLE tool_calls (
+    thread TEXT,
     at INTEGER,
     id TEXT,
     request TEXT NOT NULL,   -- the key of the request that made it
     name TEXT NOT NULL,
     outcome TEXT NOT NULL,   -- ok, error or denied; '' until it has a result
     result_bytes INTEGER NOT NULL,
-    PRIMARY KEY (at, id)
+    PRIMARY KEY (thread, at, id)
 ) WITHOUT ROWID;
+
+-- Remembered estimates of what tool results cost to carry. A report works out those of the threads that have changed
+-- since, so both tables can be emptied at any time. A row sums the calls of one tool, but a notable result has its own.
+CREATE TABLE tool_costs (
+    thread TEXT, slot INTEGER, session TEXT, kind TEXT, model TEXT, origin TEXT, client TEXT, account TEXT,
+    project TEXT, branch TEXT, agent_type TEXT, skill TEXT, turn TEXT, name TEXT,
+    calls INTEGER, failures INTEGER, tokens INTEGER, write_cost INTEGER, read_cost INTEGER, unpriced INTEGER,
+    dearest_id TEXT, dearest_at INTEGER, dearest_tokens INTEGER, dearest_rereads INTEGER, dearest_cost INTEGER
+);
+CREATE INDEX tool_costs_by_thread ON tool_costs (thread);
+CREATE TABLE tool_costs_made (thread TEXT PRIMARY KEY, revision INTEGER) WITHOUT ROWID;
 
 CREATE TABLE turns (
     key TEXT PRIMARY KEY,    -- the prompt's id
@@ -148,7 +163,7 @@ CREATE INDEX threads_revised ON threads (revision);
 -- A session whose files were also found in another account's folder, as after a move. It counts for both.
 CREATE TABLE copied_sessions (account TEXT, session TEXT, PRIMARY KEY (account, session)) WITHOUT ROWID;
 
--- Summary ticks, compactions, what was loaded, stops and permission decisions, each as JSON.
+-- Summary ticks, compactions, what was loaded, limit hits, stops and permission decisions, each as JSON.
 CREATE TABLE thread_events (
     type TEXT, thread TEXT, at INTEGER, body TEXT, PRIMARY KEY (type, thread, at, body)
 ) WITHOUT ROWID;
@@ -170,7 +185,9 @@ CREATE INDEX client_totals_by_start ON client_totals (started);
 
 -- Each change in what the client said of a plan's limit.
 CREATE TABLE limit_readings (
-    window TEXT, at INTEGER, percent REAL, resets INTEGER, account TEXT, PRIMARY KEY (account, window, at)
+    window TEXT, at INTEGER, percent REAL, resets INTEGER, account TEXT,
+    repeated_at INTEGER,  -- when it last said the same again; 0 if it never did
+    PRIMARY KEY (account, window, at)
 ) WITHOUT ROWID;
 
 -- How far each file has been read. A row is written in the transaction that stores the events that it covers.

@@ -3,22 +3,19 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from sidemeter.events import (
     Activity,
     Breakdown,
     Commands,
-    Compaction,
-    Decision,
     Event,
     Finish,
     Heard,
     Label,
     Limit,
-    Loaded,
     Mark,
     Position,
     Schedule,
@@ -41,7 +38,7 @@ from sidemeter.units import DAY, SECOND, Clock
 
 E = TypeVar("E")
 
-_WITH_ITS_RESULT = """ON CONFLICT (at, id) DO UPDATE SET
+_WITH_ITS_RESULT = """ON CONFLICT (thread, at, id) DO UPDATE SET
     outcome = excluded.outcome, result_bytes = excluded.result_bytes WHERE excluded.outcome != ''"""
 _FROM_ITS_START = """ON CONFLICT (key) DO UPDATE SET at = min(at, excluded.at),
     origin = coalesce(excluded.origin, origin), schedule = max(schedule, excluded.schedule)"""
@@ -121,8 +118,7 @@ class Writer:
             self.database.set_property("breakdown", breakdown.thread, breakdown)
         for limit in batch.of(Limit):
             self._keep_limit(limit)
-        marks: list[Mark] = [*batch.of(Tick), *batch.of(Compaction), *batch.of(Loaded), *batch.of(Stop)]
-        marks += batch.of(Decision)
+        marks = [mark for kind in get_args(Mark) for mark in batch.of(kind)]
         insert("OR IGNORE INTO thread_events", [(type(m).__name__, m.thread, m.at, as_json(m)) for m in marks])
         insert("OR FAIL INTO tool_calls", batch.tool_call_rows, _WITH_ITS_RESULT)
         insert("INTO turns", list(map(astuple, batch.of(Turn))), _FROM_ITS_START)
@@ -151,11 +147,12 @@ class Writer:
         self.database.insert("OR REPLACE INTO client_totals", [astuple(total)])
 
     def _keep_limit(self, limit: Limit) -> None:
-        query = """SELECT percent, resets FROM limit_readings WHERE account = ? AND window = ? AND at <= ?
-            ORDER BY at DESC LIMIT 1"""
-        before = self._sql.execute(query, (limit.account, limit.window, limit.at)).fetchone()
-        if before != (limit.percent, limit.resets):
-            self.database.insert("OR REPLACE INTO limit_readings", [astuple(limit)])
+        query = "SELECT * FROM limit_readings WHERE account = ? AND window = ? AND at <= ? ORDER BY at DESC LIMIT 1"
+        if row := self._sql.execute(query, (limit.account, limit.window, limit.at)).fetchone():
+            before = Limit(*row)
+            if (before.percent, before.resets) == (limit.percent, limit.resets):
+                limit = replace(before, repeated_at=max(before.repeated_at, limit.at))
+        self.database.insert("OR REPLACE INTO limit_readings", [astuple(limit)])
 
     def _keep_hearings(self, hearings: Sequence[Heard]) -> None:
         for source, at in dict(sorted([(heard.source, heard.at) for heard in hearings])).items():

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from functools import partial
 
 from sidemeter.layout import SPARKS, Column, Grid, Line, Role, columns_chart, joined, styled, width_of
-from sidemeter.ledger.recent import RECENT
+from sidemeter.ledger.names import short_model
 from sidemeter.ledger.snapshot import Cadence, Row
 from sidemeter.ledger.tally import total
-from sidemeter.reports.cells import cost_text, hit_rate, short_model, situation
+from sidemeter.reports.cells import cost_text, hit_rate, situation
 from sidemeter.ui.canvas import Frame, Hotspot
 from sidemeter.ui.memo import Memo
 from sidemeter.ui.tree import SORTS, Item, Tree
@@ -125,11 +125,10 @@ def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
     rate, pulse, alive = (
         (session.rate, session.by_minute, session.alive) if whole else (row.rate, row.by_minute, row.alive)
     )
-    young = row.kind == "schedule" or (now - row.started < RECENT and row.kind != "session")
     cells = {
         "idle": _state(row, now),
         "cost": styled(cost_text(spent), "strong" if whole else "text" if alive else "dim"),
-        "rate": [] if not alive else styled("–", "dim") if rate is None else _rate(rate, young),
+        "rate": [] if rate is None else _rate(rate, is_projected=row.kind == "schedule"),
         "cache": hit_rate(recent) if recent.requests else [],
         "pulse": styled(columns_chart(pulse, max(pulse) if whole else top, 1, SPARKS)[0], "accent"),
     }
@@ -154,9 +153,9 @@ def _cells(item: Item, now: int, top: int) -> dict[str, Line]:
     }
 
 
-def _rate(rate: int, young: bool) -> Line:
-    """Five cells. A row younger than the window is measured over its own life, which is a projection."""
-    forms = ["~" * young + form for form in (amount(rate), f"{rate / DOLLAR:.1f}", tokens(round(rate / DOLLAR)))]
+def _rate(rate: int, is_projected: bool) -> Line:
+    """Five cells."""
+    forms = ["~" * is_projected + form for form in (amount(rate), f"{rate / DOLLAR:.1f}", tokens(round(rate / DOLLAR)))]
     return styled(next((form for form in forms if len(form) <= 5), forms[-1]))
 
 

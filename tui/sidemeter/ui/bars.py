@@ -37,9 +37,10 @@ def header(snapshot: Snapshot, width: int) -> list[Line]:
         figures.insert(3, styled(f"{idle} idle", "warn"))
     plan = [
         styled(
-            limit_text(limit, snapshot.limits, snapshot.now), "warn" if limit.percent >= _NEARING_PERCENT else "text"
+            limit_text(outlook, snapshot.limits, snapshot.now),
+            "warn" if outlook.full_at or outlook.limit.percent >= _NEARING_PERCENT else "text",
         )
-        for limit in snapshot.limits
+        for outlook in snapshot.limits
     ]
     if not plan:
         return [_spread(figures, width)]

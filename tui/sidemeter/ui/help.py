@@ -6,7 +6,7 @@ from sidemeter.ui.actions import ACTIONS, Keymap
 _SECTIONS = {
     "Columns": {
         "COST $": "So far, summaries included. A session's row adds up all below it.",
-        "$/H": "Spend in the last 10 minutes, as a rate. With ~, a younger agent's spend so far.",
+        "$/H": "What it is spending now, from its last five minutes, without one-off loads.",
         "CACHE": "Share of prompt tokens read from the cache, last 10 minutes.",
         "CTX": "Tokens in the context.",
         "COLD IN": "Time until its cache expires.",

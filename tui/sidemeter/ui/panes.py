@@ -18,9 +18,10 @@ from sidemeter.layout import (
     width_of,
     wrapped,
 )
+from sidemeter.ledger.names import short_model
 from sidemeter.ledger.snapshot import Cadence, Period, Row, Snapshot
 from sidemeter.ledger.tally import KIND_NAMES, Tally, total
-from sidemeter.reports.cells import cost_text, short_model
+from sidemeter.reports.cells import cost_text
 from sidemeter.units import MINUTE, amount, money, percent, plural, short_money, span
 
 _SCALE_WIDTH = 6

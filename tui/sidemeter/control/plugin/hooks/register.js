@@ -189,8 +189,10 @@ async function readUsage($, state) {
 
 async function readContext($, state) {
   // 'summary' is worked out locally. 'full' would send requests.
-  const { categories, memoryFiles } = (await $.session.usage({ breakdown: 'summary' })).context.breakdown
+  const { breakdown } = (await $.session.usage({ breakdown: 'summary' })).context
+  const { categories, memoryFiles, isAutoCompactEnabled, autoCompactThreshold } = breakdown
   state.context = {
+    compactsAt: isAutoCompactEnabled ? autoCompactThreshold : undefined,
     categories: categories.filter(({ kind }) => kind === 'used').map(({ name, tokens }) => ({ name, tokens })),
     files: memoryFiles.map(({ path, tokens }) => ({ name: path, tokens })),
   }
