@@ -7,8 +7,11 @@ import time
 from statistics import median
 
 from sidemeter.config import Config
+from sidemeter.events import Limit
+from sidemeter.ingest.catch_up import open_writer
 from sidemeter.monitor.lookout import Lookout
 from sidemeter.ui.pages import load_page
+from sidemeter.units import DAY, HOUR, MINUTE, now
 from tests.bench import homes
 from tests.home import SIDEMETER, Home
 
@@ -25,6 +28,13 @@ COMMANDS = (
     "report --by turn --session {session}",
     "report --by project --since 36h",
     "misses",
+    "misses --json",
+    "why yesterday",
+    "why --session {session}",
+    "tools",
+    "tools --json --project {project}",
+    "limits",
+    "status --json --session {session}",
     "advice",
     "context",
     "stop --idle -n",
@@ -37,6 +47,18 @@ def timed(command, env):
     began = time.perf_counter()
     output = subprocess.run(command, env=env, capture_output=True).stdout
     return time.perf_counter() - began, output
+
+
+def read_limits(home):
+    """A week of a plan's readings, one for each point that a window rose."""
+    week, readings = now() - 7 * DAY + 2 * HOUR, []
+    for at in range(week, now(), 3 * MINUTE):
+        for window, length in (("five_hour", 5 * HOUR), ("seven_day", 7 * DAY)):
+            elapsed = (at - week) % length
+            readings.append(Limit(window, at, 100 * elapsed // length, at - elapsed + length, home.places.account))
+    writer = open_writer(home.places, Config(), now)
+    writer.write(readings)
+    writer.database.close()
 
 
 def on_history(bench, name, claude, truth, runs=5):
@@ -62,8 +84,11 @@ def on_history(bench, name, claude, truth, runs=5):
     say("first import and report", first)
     say("repeated report", repeated)
     session = home.json("report", "--by", "session")["rows"][0]["key"][:13]
+    say("first tools", [timed([SIDEMETER, "tools"], home.env)[0]])
+    read_limits(home)
+    project = home.json("report", "--by", "project")["rows"][0]["key"]
     for command in COMMANDS:
-        arguments = command.format(session=session).split()
+        arguments = command.format(session=session, project=project).split()
         say(command, [timed([SIDEMETER, *arguments], home.env)[0] for _ in range(max(runs, 3))])
     snapshot = Lookout(home.places, Config()).look()
     for view in VIEWS:

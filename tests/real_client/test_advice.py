@@ -80,7 +80,8 @@ def test_an_unused_server_and_skill_are_named_and_the_server_can_be_turned_off(t
 
 def test_a_server_that_is_always_loaded_needs_no_search(tmp_path):
     server = {"command": "python3", "args": ["/home/dev/server.py"]}
-    prepare = f"claude mcp add-json tickets '{json.dumps(server | {'alwaysLoad': True})}'; claude mcp add-json wiki '{json.dumps(server)}'"
+    servers = {"tickets": server | {"alwaysLoad": True}, "wiki": server}
+    prepare = "; ".join(f"claude mcp add-json {name} '{json.dumps(each)}'" for name, each in servers.items())
     scenario = changed(tmp_path, agents=[], moves=[], env={"ENABLE_TOOL_SEARCH": "true"}, prepare=prepare)
     with rig(tmp_path / "home", scenario, NEWEST) as run:
         loaded = {tool["name"] for tool in bodies(run)[0]["tools"] if not tool.get("defer_loading")}

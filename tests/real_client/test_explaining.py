@@ -88,7 +88,7 @@ def test_the_causes_of_a_switch_a_rewind_and_a_resume(tmp_path):
         time.sleep(3)
         run.say("Fourth.", "again")
         time.sleep(5)
-        print(run.run("sidemeter misses")[1], [(each["client_cause"]) for each in asked(run, "misses")["misses"]])
+        print(run.run("sidemeter misses")[1])
         assert [each["cause"] for each in asked(run, "misses")["misses"]] == ["resume", "rewind", "model"]
 
 
@@ -97,8 +97,8 @@ def test_rates_are_steady_and_a_stop_shows_in_the_total_at_once(tmp_path):
         time.sleep(100)
         rows = [row for row in run.agents().values() if row["kind"] == "agent"]
         print([(row["name"], row["state"], row["usd_per_hour"]) for row in rows], run.screen())
-        spending = sorted((row for row in rows if row["usd_per_hour"]), key=lambda row: -row["usd_per_hour"])
-        assert len(spending) == len(rows) - 1  # one is blocked
-        run.stop_from_shell(spending[0]["key"])
-        others = sum(row["usd_per_hour"] for row in spending[1:])
-        assert asked(run, "status")["usd_per_hour"] == pytest.approx(others, rel=0.3)
+        spending = [row for row in rows if row["usd_per_hour"]]
+        assert {row["name"] for row in rows if row not in spending} == {"Blocked shell", "Blocked screen"}
+        run.stop_from_shell("Busy shell")
+        others = sum(row["usd_per_hour"] for row in spending if row["name"] != "Busy shell")
+        assert asked(run, "status")["usd_per_hour"] == pytest.approx(others, rel=0.08)

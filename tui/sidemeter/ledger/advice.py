@@ -20,6 +20,7 @@ from sidemeter.units import DOLLAR, plural, tokens
 
 _LEAST_SAVING = DOLLAR // 2
 _LEAST_SHARE = 0.01
+_LEAST_NAMED = DOLLAR // 20
 _FIRST_VERSIONS = {
     "summaries": "2.1.318",
     "long_cache": FIRST_WITH_LIFETIME_SETTINGS,
@@ -231,11 +232,14 @@ def _cost_of_offers(evidence: Evidence, sizes: Callable[[Offered], Mapping[str, 
     return costs
 
 
+def _worth_naming(costs: Counter[str], spared: Set[str]) -> dict[str, int]:
+    return {name: cost for name, cost in costs.most_common() if name not in spared and cost >= _LEAST_NAMED}
+
+
 def _unused_servers(evidence: Evidence) -> Advice:
     costs = _cost_of_offers(evidence, lambda offer: offer.servers)
     costs += _cost_of_offers(evidence, lambda offer: offer.instructions)
-    used = set(map(server_of, evidence.tools_used))
-    unused = {name: cost for name, cost in costs.most_common() if name not in used}
+    unused = _worth_naming(costs, spared=set(map(server_of, evidence.tools_used)))
     return Advice(
         "unused_servers",
         f"Turn off {plural(len(unused), 'MCP server')} that no request used",
@@ -247,8 +251,8 @@ def _unused_servers(evidence: Evidence) -> Advice:
 
 def _unused_skills(evidence: Evidence) -> Advice:
     costs = _cost_of_offers(evidence, lambda offer: offer.skills)
-    # The setting does not reach a plugin's skills, whose names have a colon.
-    unused = {name: cost for name, cost in costs.most_common() if name not in evidence.skills_used and ":" not in name}
+    of_plugins = {name for name in costs if ":" in name}  # the setting does not reach them
+    unused = _worth_naming(costs, spared={*evidence.skills_used, *of_plugins})
     if "Skill" in evidence.tools_used and not evidence.skills_used:  # this client does not say which one ran
         unused = {}
     return Advice(

@@ -121,7 +121,7 @@ def _holdings(found: Context, width: int) -> list[Line]:
     if others := results[_TOOLS_LISTED:]:
         results[_TOOLS_LISTED:] = [("other tools' results", sum(size for _, size in others))]
     parts = [
-        ("loaded before the first prompt", min(found.fixed, found.size)),
+        ("loaded before the first prompt", min(found.fixed, max(0, found.size - sum(found.results.values())))),
         ("prompts and replies", found.conversation),
     ]
     rows: list[list[Cell]] = [
