@@ -15,7 +15,7 @@ from sidemeter.ledger.names import server_of, tool_name, version_numbers
 from sidemeter.ledger.prices import Prices, Rates, to_nanos
 from sidemeter.ledger.remedies import FIRST_WITH_LIFETIME_SETTINGS, lifetime_setting
 from sidemeter.ledger.tally import Tally
-from sidemeter.request import LONG_LIFETIME, Request, Usage
+from sidemeter.request import LONG_LIFETIME, Request
 from sidemeter.units import DOLLAR, plural, tokens
 
 _LEAST_SAVING = DOLLAR // 2
@@ -152,7 +152,7 @@ def _cheaper_model(evidence: Evidence) -> Advice:
     sonnet, saved = evidence.rates(evidence.newest_sonnet), Counter[str]()
     for group, tally, rates in evidence.priced(*_OF_AGENTS):
         if sonnet and "sonnet" not in group.model and group.agent_type != "fork":
-            usage = Usage(group.model, tally.input, tally.output, tally.read, tally.write, tally.write_1h)
+            usage = tally.as_usage(group.model)
             saved[evidence.whose(group)] += rates.cost(usage) - sonnet.cost(usage)
     return Advice(
         "cheaper_model",
@@ -225,7 +225,7 @@ def _cost_of_offers(evidence: Evidence, sizes: Callable[[Offered], Mapping[str, 
     costs = Counter[str]()
     for group, tally, rates in evidence.priced("main") if evidence.offers else ():
         largest = Counter[str]()
-        for offer in evidence.offers.get(group.thread, ()):
+        for offer in evidence.offers.get(group.session, ()):
             largest |= Counter(sizes(offer))
         for name, size in largest.items():
             costs[name] += _cost_of_carrying(size, tally, rates)

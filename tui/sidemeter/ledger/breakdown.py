@@ -33,7 +33,7 @@ def by_purpose(sums: Iterable[Spent], misses: Iterable[Request], prices: Prices,
             parts["summaries" if kind == "summary" else "unitemised"] += rest
             continue
         rates = prices.rates(Usage(model), at) or USUAL_RATES
-        listed = rates.cost(Usage(model, tally.input, tally.output, tally.read, tally.write, tally.write_1h)) or 1
+        listed = rates.cost(tally.as_usage(model)) or 1
         output = min(rest, rates.cost(Usage(model, output=tally.output)) * tally.cost // listed)
         rereading = rates.cost(Usage(model, read=tally.read + lost[kind, model])) * tally.cost // listed
         rereading = min(rest - output, rereading)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple, TypeVar
 
-from sidemeter.request import Kind, Origin
+from sidemeter.request import Kind, Origin, Usage
 from sidemeter.units import MINUTE, SECOND
 
 SLOT = 15 * MINUTE
@@ -53,6 +53,9 @@ class Tally(NamedTuple):
     @property
     def prompt(self) -> int:
         return self.input + self.read + self.write
+
+    def as_usage(self, model: str) -> Usage:
+        return Usage(model, self.input, self.output, self.read, self.write, self.write_1h)
 
     @property
     def hit_rate(self) -> float | None:

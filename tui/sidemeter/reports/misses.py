@@ -1,6 +1,6 @@
 """Every cache miss with its cause and its remedy, and the extra cost by cause."""
 
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -33,7 +33,7 @@ from sidemeter.store.sums import Query
 from sidemeter.store.tool_costs import ToolCosts
 from sidemeter.units import MINUTE, amount, money, plural
 
-_MOST_LISTED = 500
+_MOST_LISTED = 200
 _WIDEST_PROSE = 110
 _MAY_BE_SHARED = ("unknown", "server_side", "tools_changed", "system_changed", "options_changed")
 """The causes that can strike several threads at once."""
@@ -156,8 +156,7 @@ def misses(reader: Reader, query: Query) -> Table[Miss]:
 
 
 def _others_near(times: Sequence[tuple[int, str]], miss: Request) -> int:
-    start = bisect_left(times, miss.at - MINUTE, key=lambda each: each[0])
-    end = bisect_right(times, miss.at + MINUTE, key=lambda each: each[0])
+    start, end = bisect_left(times, (miss.at - MINUTE,)), bisect_left(times, (miss.at + MINUTE + 1,))
     return len({thread for _, thread in times[start:end]} - {miss.thread})
 
 
@@ -208,4 +207,6 @@ def _listed(found: Table[Miss], numbers: Mapping[tuple[str, str], int]) -> Table
     shown = [numbered if column is _REMEDY else column for column in found.shown]
     if not any(map(_CHANGES.value, rows)):
         shown.remove(_CHANGES)
-    return replace(found, rows=rows, shown=shown, notes=[f"and {earlier:,} earlier"] if earlier > 0 else [])
+    return replace(
+        found, rows=rows, shown=shown, notes=[f"and {earlier:,} earlier, which --json lists"] if earlier > 0 else []
+    )

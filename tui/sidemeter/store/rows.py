@@ -1,8 +1,8 @@
 """Structs as rows, and back. A field is the column of its name, and a field that holds structs is JSON."""
 
 from collections.abc import Sequence
-from hashlib import blake2b
 from typing import Any, Generic, TypeVar
+from zlib import crc32
 
 from msgspec import Struct, json
 from msgspec.structs import astuple, fields
@@ -45,4 +45,6 @@ THREAD = Columns(Thread, first_json="inherited")
 
 
 def path_hash(path: str) -> int:
-    return int.from_bytes(blake2b(path.encode(), digest_size=8).digest(), signed=True)
+    """Two checksums, since importing hashlib would add a twentieth to every command."""
+    text = path.encode()
+    return crc32(text) << 31 ^ crc32(text[::-1])

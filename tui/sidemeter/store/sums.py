@@ -91,4 +91,4 @@ class Summer:
         grouping = f"GROUP BY {', '.join(dimensions)}" if dimensions else ""
         rows = self._run(f"SELECT {', '.join((*dimensions, _TALLY))} FROM ({source}) {grouping}", values)
         split = len(dimensions)
-        return [(row[:split], Tally._make(row[split:])) for row in rows if row[split] is not None]
+        return [(row[:split], Tally._make(row[split:])) for row in rows.fetchall() if row[split] is not None]
