@@ -1,13 +1,18 @@
-"""The real app on the demo's fleet with a clock that moves only when told, for snapshots and screenshots."""
+"""The real app on the demo's fleet with a clock that moves only when told, for tests and screenshots."""
 
 import asyncio
 import time
+from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
+from rich.cells import cell_len
+
 from sidemeter.demo.stage import Stage
+from sidemeter.demo.story import CAST
 from sidemeter.ingest.catch_up import unread
 from sidemeter.ledger.waiting import SAMPLED_EVERY, processes_to_sample
 from sidemeter.ui.app import SidemeterApp
+from sidemeter.ui.run import running
 from sidemeter.units import SECOND, millis
 
 START = millis(datetime(2026, 12, 15, 14, 20, tzinfo=UTC))
@@ -21,11 +26,26 @@ async def until(condition, timeout=20):
     return result
 
 
+@asynccontextmanager
+async def shown(monitor, size=(120, 40), beside=None):
+    app = SidemeterApp(monitor)
+    async with running(monitor, beside), app.run_test(size=size) as pilot:
+        yield app, pilot
+
+
+@asynccontextmanager
+async def demo(folder, size=(120, 40), cast=CAST):
+    staged = Staged(folder, cast)
+    async with shown(staged.stage.monitor, size, staged.stage.play) as (staged.app, staged.pilot):
+        await staged.settle()
+        yield staged
+
+
 class Staged:
-    def __init__(self, folder):
+    def __init__(self, folder, cast):
         self.now = START
-        self.stage = Stage(folder, lambda: self.now)
-        self.app = SidemeterApp(self.stage.monitor, beside=self.stage.play)
+        self.stage = Stage(folder, lambda: self.now, cast)
+        self.app = self.pilot = None
 
     async def settle(self, seconds=0):
         """Move the clock on, and wait until the screen shows all that the fleet has done."""
@@ -35,10 +55,26 @@ class Staged:
         await asyncio.sleep(0.3)  # alerts follow their snapshot
         self.stage.monitor.refresh()
         await until(self._is_settled)
+        glance = self.app.main.glance
+        for pane in glance.panes:  # they move once a second, and this clock stands still
+            pane.snapshot = glance.snapshot
+        await self.pilot.pause()
+
+    async def press(self, *keys):
+        """Each waits for what it opens."""
+        browser = self.app.main.browser
+        for key in keys:
+            await self.pilot.press(key)
+            await until(lambda: not (browser.pages and browser.is_loading))
+            await self.pilot.pause()
+            await until(
+                lambda: not any(worker.group == "preview" and not worker.is_finished for worker in self.app.workers)
+            )
+        await self.pilot.pause()
 
     def _is_settled(self):
         monitor, clients = self.stage.monitor, self.stage.story.clients
-        snapshot = self.app.dashboard.snapshot
+        snapshot = self.app.main.snapshot
         return (
             snapshot is not None
             and snapshot.loading is None
@@ -52,13 +88,19 @@ class Staged:
         samples = self.stage.monitor.collector.reader.last_commands(processes_to_sample(snapshot, SECOND))
         return all(sample and self.now - sample.at < SAMPLED_EVERY for sample in samples.values())
 
-    async def press(self, pilot, *keys):
-        await pilot.press(*keys)
-        await until(lambda: self.app.dashboard.view == "agents" or self.app.dashboard.page)
-        await pilot.pause()
-
 
 def screen_text(app):
-    """What the top screen's canvas has painted."""
-    canvas = getattr(app.screen, "canvas", app.canvas)
-    return "\n".join(canvas.render_line(y).text for y in range(canvas.size.height))
+    """What the top screen has painted."""
+    strips = app.screen._compositor.render_strips()
+    return "\n".join(strip.text for strip in strips)
+
+
+def sees(app, text):
+    return until(lambda: text in screen_text(app))
+
+
+async def click(staged, text, below=-1):
+    lines = screen_text(staged.app).splitlines()
+    y, line = next((y, line) for y, line in enumerate(lines) if text in line and y > below)
+    await staged.pilot.click(offset=(cell_len(line[: line.index(text)]), y))
+    await staged.press()

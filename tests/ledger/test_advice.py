@@ -3,7 +3,7 @@ import pytest
 from sidemeter.reports.advice import advice
 from sidemeter.store.sums import Query
 from sidemeter.units import usd
-from tests.wire import T0, cost_state, line, prompt, record, reply, result, usage
+from tests.wire import T0, call, cost_state, line, prompt, record, reply, result, usage
 
 HAIKU = "claude-haiku-4-5"
 
@@ -115,3 +115,20 @@ def test_servers_and_skills_that_are_loaded_and_never_used(books):
     servers, unused = advised(books, "unused_servers"), advised(books, "unused_skills")
     assert (list(servers.savings), round(usd(servers.saving), 2)) == (["wiki"], 0.65)
     assert unused.setting == '"skillOverrides": {"tidy": "user-invocable-only"} in settings.json'
+
+
+def test_a_skill_that_ran_beside_another_is_not_called_unused(books):
+    listing = {"type": "skill_listing", "names": ["deploy", "review"], "content": f"- deploy: {'x' * 80_000}"}
+    books.write(
+        line("attachment", 0, attachment=listing), call("s", 1, "Skill"), result("s", 2, {"commandName": "deploy"})
+    )
+    books.write(*(reply(str(n), 3 + n, usage(read=60_000), attributionSkill="review") for n in range(300)))
+    assert advised(books, "unused_skills") is None
+
+
+def test_an_old_agents_type_is_taken_from_its_parents_call(books):
+    books.write(
+        call("t", 0, "Task", {"subagent_type": "Plan"}), result("t", 9, {"status": "completed", "agentId": "a1"})
+    )
+    books.write(reply("a", 1, usage(0, 1_000_000)), agent="a1")
+    assert list(advised(books, "cheaper_model").savings) == ["Plan"]

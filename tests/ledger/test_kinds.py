@@ -5,8 +5,7 @@ import pytest
 from sidemeter.control.plan import Target, named_targets, rechecked
 from sidemeter.control.question import by_stake, particulars
 from sidemeter.events import Client, Clients, Label, PluginStatus, Roster, Stop, Teammate
-from sidemeter.layout import plain
-from sidemeter.reports.log import log_lines
+from sidemeter.reports.log import log
 from sidemeter.units import DAY, MINUTE, usd
 from tests.wire import SESSION, T0, append, call, line, prompt, reply, result, transcript_path, usage
 
@@ -160,7 +159,7 @@ def test_the_log_says_what_each_stop_cost(running):
     ]
     running.writer.write(stops)
     running.write(prompt(400.1, turnOrigin="task_notification"), reply("woken", 402, usage(0, 0, write=100_000)))
-    assert [plain(each)[6:] for each in log_lines(running.reader, T0 + 410_000, 200)[1:]] == [
-        "■ Stopped agent a2: asked. The stop cost nothing",
-        "■ Stopped agent a1: asked. Waking its parent cost ~$0.50",
+    assert [entry.text for entry in log(running.reader, 0, T0 + 410_000).rows] == [
+        "Stopped agent a2: asked. The stop cost nothing",
+        "Stopped agent a1: asked. Waking its parent cost ~$0.50",
     ]

@@ -58,3 +58,14 @@ def test_an_agent_that_stops_spending_leaves_the_total(books, ending):
     work(books, "a1", range(130, at, 10))
     found = rates(books, at)
     assert found == {"a1": found["a1"], "total": found["a1"]}
+
+
+def test_slow_requests_that_are_all_loads_have_a_rate(books):
+    work(books, "a1", range(0, 500, 120), usage(150_000, 0))
+    assert rates(books, 481)["a1"] == pytest.approx(18, abs=0.2)
+
+
+def test_waiting_for_a_prompt_does_not_dilute_the_rate(books):
+    books.write(prompt(200, promptId="next"))
+    work(books, None, range(201, 282, 10))
+    assert rates(books, 282)["total"] == 3.6

@@ -64,11 +64,19 @@ def test_an_unknown_cause_gives_what_is_known(books, read, with_another, words):
     assert words in miss["remedy"]
 
 
-@pytest.mark.parametrize(("model", "drops_thinking"), [("claude-sonnet-4-5", True), ("claude-sonnet-4-6", False)])
-def test_thinking_is_mentioned_only_for_a_model_that_drops_it(books, model, drops_thinking):
-    books.write(prompt(0, promptId="p1"), reply("a", 1, written(50_000), model))
-    books.write(prompt(5, promptId="p2"), reply("b", 6, written(51_000, read=9000), model))
-    assert ("thinking" in listed(books)[0]["remedy"]) == drops_thinking
+@pytest.mark.parametrize(("between", "words"), [("Go on.", "from here on"), ("<command-name>/exit<", "had expired")])
+def test_the_lifetime_is_that_of_the_cache_that_lapsed(books, between, words):
+    books.write(
+        reply("a", 0, written(50_000)), prompt(600, between), reply("b", 601, written(51_000, for_an_hour=True))
+    )
+    [miss] = listed(books)
+    assert (miss["lifetime_seconds"], words in miss["remedy"]) == (300, True)
+
+
+def test_telemetry_that_gives_no_lifetime_has_it_read_from_its_cost(books):
+    tokens = {"input_tokens": 0, "output_tokens": 0, "cache_creation_tokens": 200_000}
+    books.send(*(record(str(n), T0 + n * 900_000, cost_usd=1.6, **tokens) for n in range(2)))
+    assert [(miss["cause"], miss["miss_cost_usd"]) for miss in listed(books)] == [("unknown", 1.56)]
 
 
 def test_a_switch_of_model_says_from_what_to_what(books):

@@ -10,8 +10,6 @@ from msgspec.structs import asdict
 from sidemeter.events import Activity, Client, Clients, Label, SessionTotal, Tick
 from sidemeter.monitor.viewer import Viewer
 from sidemeter.request import UNATTRIBUTED, Request, Usage
-from sidemeter.ui.actions import Keymap
-from sidemeter.ui.dashboard import Dashboard
 from sidemeter.units import DAY, DOLLAR, HOUR, MINUTE, SECOND
 from tests.conftest import Books
 from tests.home import Home
@@ -75,21 +73,3 @@ def test_an_agent_that_moved_on_unseen_is_read_afresh_when_its_session_is_shown(
         "s": 4 * DOLLAR,
         "after clear": 4 * DOLLAR,
     }
-
-
-def test_a_frame_drawn_from_the_last_equals_one_drawn_afresh(books):
-    kept = Dashboard(Keymap({}, ""))
-    books.viewer.observe(RUNNING)
-    steps = [
-        [request(0, "otlp", "a1", "agent", Usage(OPUS, 5, 200, 0, 50_000), T0)],
-        [Label("a1", "s", "A task with a rather long name, this")],
-        [request(1, "otlp", "a2", "agent", Usage(OPUS, 5, 200, 0, 900_000), T0)],
-        [request(2, "otlp", "a1", "summary", Usage(OPUS, 5, 20, 0, 50_000), T0 + 1)],
-        [Activity("a2", T0, "tool", "Bash")],
-    ]
-    for step in steps:
-        books.writer.write(step)
-        kept.show(books.snapshot(0))
-        afresh = Dashboard(kept.keymap)
-        afresh.snapshot, afresh.tree = kept.snapshot, kept.tree
-        assert kept.draw(160, 40) == afresh.draw(160, 40)

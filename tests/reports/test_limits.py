@@ -64,6 +64,18 @@ def test_shares_go_by_cost_and_leave_out_what_was_used_elsewhere(books):
     assert {each["key"]: each["estimated_share"] for each in limit["agents"]} == {SESSION: 0.5, "a1": 0.5}
 
 
+def test_a_cold_wake_here_that_explains_a_rise_is_not_put_down_to_elsewhere(books):
+    read(books, (0, 3), output=22_000)
+    read(books, (25, 8), output=38_000)
+    assert asked(books, 26)["limits"][0]["percent_elsewhere"] == 0
+
+
+def test_a_refused_request_is_a_reading(books):
+    read(books, (0, 90), (6, 98))
+    books.write(api_error(400, quotaLimits={"rateLimitType": "five_hour", "resetsAt": RESETS // 1000}))
+    assert [each.verdict for each in books.snapshot(401).limits] == ["full"]
+
+
 def test_a_forecast_and_a_hit_are_each_one_episode(books):
     def raised(minute):
         found = episodes(books.snapshot(minute * 60), Alerts(rate_usd_per_hour=0), T0)
@@ -76,7 +88,7 @@ def test_a_forecast_and_a_hit_are_each_one_episode(books):
     [(kind, _, held_until)] = first = raised(6)
     read(books, (8, 50))
     assert (kind, held_until, raised(8)) == ("limit_forecast", RESETS, first)
-    read(books, (9, 100))
+    read(books, (9, 100), resets=RESETS + 400)
     books.write(api_error(541, quotaLimits={"rateLimitType": "five_hour", "resetsAt": RESETS // 1000}))
     assert [kind for kind, _, _ in raised(10)] == ["limit_hit"]
 

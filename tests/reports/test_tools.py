@@ -59,7 +59,6 @@ def test_growth_is_shared_by_size_and_priced_as_a_write_and_later_reads(books):
     [
         ([], 0.168),
         ([line("system", 6, subtype="compact_boundary")], 0.162),
-        ([line("system", 6, subtype="microcompact_boundary")], 0.162),
     ],
 )
 def test_a_later_request_adds_to_the_cost_until_a_compaction(books, between, cost):
@@ -67,6 +66,25 @@ def test_a_later_request_adds_to_the_cost_until_a_compaction(books, between, cos
     figures(books)
     books.write(*between, reply("e", 7, usage(0, 0, read=60_100)))
     assert figures(books)[SEARCH] == (1, 30_000, cost)
+
+
+def test_a_micro_compaction_clears_only_as_much_as_it_saved(books):
+    books.write(*LINES, line("system", 6, subtype="microcompact_boundary"), reply("e", 7, usage(0, 0, write=50_100)))
+    assert figures(books) == {SEARCH: (1, 30_000, 0.168), "Read": (1, 10_000, 0.054)}
+
+
+def test_a_result_goes_to_the_next_request_of_its_own_branch(books):
+    def chained(each, name, parent):
+        return each | {"uuid": f"line-{name}", "parentUuid": f"line-{parent}"}
+
+    books.write(
+        chained(reply("first", 0, usage(0, 0, write=10_000)), "first", "none"),
+        chained(calls("a", 1, usage(0, 0, 10_000, 100), "Read"), "a", "first"),
+        chained(reply("other", 2, usage(0, 0, 10_000, 50)), "other", "first"),
+        chained(answer("a0", 3, 1000), "answer", "a"),
+        chained(reply("b", 4, usage(0, 0, 10_100, 40_000)), "b", "answer"),
+    )
+    assert figures(books) == {"Read": (1, 40_000, 0.2)}
 
 
 def test_a_result_that_was_never_sent_is_a_call_that_cost_nothing(books):

@@ -1,7 +1,12 @@
 """What only a real terminal shows: the bytes that reach it."""
 
+import os
+import random
 import re
 import sys
+import time
+
+import pytest
 
 from sidemeter.units import now
 from tests.home import SIDEMETER, is_listening, wait_until
@@ -23,30 +28,97 @@ def test_no_color(home):
     with Terminal([SIDEMETER], home.env | {"NO_COLOR": "1"}) as screen:
         screen.wait_for("Plain")
         codes = {code for found in re.findall(rb"\x1b\[([\d;]*)m", screen.output) for code in found.split(b";")}
-    assert codes <= {b"", b"0", b"1", b"2", b"39", b"49"}
+    assert codes <= {b"", b"0", b"1", b"2", b"4", b"39", b"49"}
 
 
 def test_the_demo_touches_nothing_of_the_users(home):
     before = set(home.folder.rglob("*"))
     with Terminal([SIDEMETER, "demo"], home.env | {"TMPDIR": str(home.folder)}) as screen:
-        screen.wait_for("missed the cache")
+        screen.wait_for("tools changed")
         assert not is_listening(home.http_port)
         screen.quit()
     assert set(home.folder.rglob("*")) == before
 
 
-def test_a_crash_shows_no_values(home):
+def test_a_crash_of_the_screen_shows_no_values_and_stops_no_collecting(home):
     script = """
 from sidemeter import cli
-from sidemeter.ui.app import SidemeterApp
-def fail(app):
+from sidemeter.ui.screens.main import MainScreen
+def fail(screen):
     prompt = "sword" + "fish"
     raise KeyError(prompt)
-SidemeterApp.action_pause = fail
+MainScreen.action_pause = fail
 raise SystemExit(cli.main([]))
 """
     with Terminal([sys.executable, "-c", script], home.env) as screen:
+        wait_until(lambda: is_listening(home.http_port))
         screen.wait_for("today")
         screen.type("p")
-        screen.wait_for("unexpected KeyError")
-        assert (screen.process.wait(20), b"swordfish" in screen.output) == (1, False)
+        screen.wait_for("the screen failed on KeyError")
+        assert home.post(logs(record("a", cost_usd=7.77)))[0] == 200
+        screen.wait_for("$7.77")
+        screen.quit()
+        assert (screen.process.returncode, b"swordfish" in screen.output) == (0, False)
+
+
+@pytest.mark.parametrize("burst", [b"/\r\r", b":\x1b[6~\x1b", b":\r\r\r\x1b", b"caf\xe9", b"/abc\r?\x1b"])
+def test_a_burst_that_once_crashed_it(home, burst):
+    with Terminal([SIDEMETER], home.env) as screen:
+        screen.wait_for("today")
+        screen.type(burst)
+        assert_still_answers(screen)
+
+
+def assert_still_answers(screen):
+    """It has not been started again, and takes keys."""
+    for _ in range(100):
+        screen.type("\x1b")
+        time.sleep(0.15)
+        screen.type("6")
+        time.sleep(0.15)
+        if b"Sources now" in screen.output:
+            break
+    screen.wait_for("Sources now")
+    assert re.findall(rb"(?:failed on|cannot be drawn).{60}", screen.output) == []
+    assert screen.output.count(b"\x1b[?1049h") == 1
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("BURSTS", 3))))
+def test_bursts_of_keys_clicks_and_resizes(home, seed):
+    chance = random.Random(seed)
+    keys = [*"xXbsrpzlyn?/:[]12345 \t\r\r\rjkéあ", "\x1b[Z", "\x1b[5~", "\x1b[6~", "\x1b[H", "\x1b[F"]
+    keys += [f"\x1b[{arrow}" for arrow in "ABBBCD"] + ["\x1b[27u"] * 4
+    with Terminal([SIDEMETER, "demo"], home.env | {"TMPDIR": str(home.folder)}) as screen:
+        screen.wait_for("Refactor")
+        for _ in range(40):
+            x, y, button = chance.randrange(1, 80), chance.randrange(1, 24), chance.choice((0, 0, 64, 65))
+            click = f"\x1b[<{button};{x};{y}M\x1b[<{button};{x};{y}m"
+            screen.type("".join(chance.choices([*keys, click, click, click], k=chance.randrange(1, 8))))
+            if chance.random() < 0.2:
+                screen.resize(chance.choice([(2, 1), (9, 5), (44, 16), (55, 45), (80, 24), (200, 50)]))
+            time.sleep(chance.choice((0, 0.02, 0.15)))
+        screen.resize((100, 40))
+        assert_still_answers(screen)
+
+
+def test_sigterm_restores_the_terminal(home):
+    with Terminal([SIDEMETER], home.env) as screen:
+        screen.wait_for("today")
+        screen.process.terminate()
+        screen.wait_for("\x1b[?1049l")
+        assert screen.process.wait(20) == 0
+
+
+def test_it_ends_when_its_terminal_closes_with_no_signal(home):
+    with Terminal([SIDEMETER], home.env, is_controlling=False) as screen:
+        wait_until(lambda: is_listening(home.http_port))
+        screen.close()
+        screen.process.wait(20)
+        assert not is_listening(home.http_port)
+
+
+def test_keys_typed_ahead_act_in_their_order(home):
+    with Terminal([SIDEMETER, "demo"], home.env | {"TMPDIR": str(home.folder)}) as screen:
+        screen.wait_for("Profile the ranker")
+        screen.type("/ranker\rxx")
+        screen.wait_for("■ Stopped Profile the ranker")

@@ -87,7 +87,8 @@ class Call(Struct, frozen=True):
     """A checksum of its shell command: enough to tell its process from the others, and too short to give it away."""
     cron: str = ""
     description: str = ""
-    """Of the agent that it launches."""
+    """Of the agent that it launches, as is the next."""
+    agent_type: str = ""
 
 
 class Activity(Struct, tag=True, frozen=True):
@@ -210,7 +211,7 @@ class Loaded(Struct, tag=True, frozen=True):
 
 
 class Offered(Struct, tag=True, frozen=True):
-    """The skills or MCP servers that a main thread was told of, with the tokens that each takes."""
+    """The skills or MCP servers that a main thread was told of, with the tokens of each; or a skill that any used."""
 
     thread: str
     at: int
@@ -219,6 +220,7 @@ class Offered(Struct, tag=True, frozen=True):
     """Their tools' definitions."""
     instructions: dict[str, int] = {}
     """Each server's own."""
+    skill_used: str = ""
 
 
 class Stop(Struct, tag=True, frozen=True):
@@ -265,6 +267,7 @@ class LimitHit(Struct, tag=True, frozen=True):
     at: int
     window: str
     resets: int | None
+    account: str
 
 
 class Position(Struct, tag=True, frozen=True):

@@ -5,6 +5,7 @@ Text is never parsed as markup here or later, which is what keeps users' names i
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise, takewhile
 from typing import Literal, NamedTuple
 
 from rich.cells import cell_len, chop_cells, set_cell_size
@@ -14,11 +15,9 @@ Span = tuple[str, Role]
 Line = list[Span]
 Cell = str | Line
 
-DOTS = " ⣀⣤⣶⣿"
-SPARKS = " ▁▂▃▄▅▆"
-"""Short of a full cell, so that rows do not run together."""
+BLOCKS = " ▁▂▃▄▅▆▇█"
 
-_TIGHT = 50
+_TIGHT = 64
 _cells = lru_cache(maxsize=2048)(cell_len)  # most of a frame is the text of the frame before
 
 
@@ -62,6 +61,31 @@ def fit(line: Line, width: int, left: bool = True) -> Line:
     return kept
 
 
+@lru_cache(maxsize=16)
+def partings(texts: tuple[str, ...], width: int) -> dict[str, int]:
+    """For each text that would read like another once cut to `width`, where the word begins that tells it apart."""
+    found: dict[str, int] = {}
+    for pair in pairwise(sorted(set(texts))):
+        shared = "".join(one for one, _ in takewhile(lambda both: both[0] == both[1], zip(*pair, strict=False)))
+        if cell_len(shared) >= width - 3:
+            word_starts = shared.rfind(" ") + 1
+            start = word_starts if len(shared) - word_starts < width // 3 else len(shared) - 2
+            found |= {text: max(start, found.get(text, 0)) for text in pair if cell_len(text) > width}
+    return found
+
+
+def without_middle(line: Line, start: int, end: int) -> Line:
+    """The characters between two places give way to an ellipsis."""
+    kept: Line = []
+    for text, role in line:
+        if start < len(text) and end > 0:
+            kept.append((f"{text[: max(0, start)]}{'…' * (start >= 0)}{text[end:]}", role))
+        else:
+            kept.append((text, role))
+        start, end = start - len(text), end - len(text)
+    return kept
+
+
 def joined(pieces: Iterable[Line], width: int, gap: str = "  ") -> Line:
     """As many of the pieces as fit whole; the first always."""
     line: Line = []
@@ -87,6 +111,17 @@ def wrapped(text: str, width: int, role: Role = "text", lead: str = "") -> list[
             lines.append("")
         lines[-1] += f" {word}" if lines[-1] else word
     return [styled((" " * cell_len(lead) if index else lead) + line, role) for index, line in enumerate(lines)]
+
+
+def facts(pairs: Iterable[tuple[str, str]], width: int) -> list[Line]:
+    """Terms in one column and their values in another. A term with no value is left out."""
+    known = [(term, value) for term, value in pairs if value]
+    indent = max((len(term) for term, _ in known), default=0) + 2
+    return [
+        [(("" if number else term).ljust(indent), "dim"), *line]
+        for term, value in known
+        for number, line in enumerate(wrapped(value, width - indent))
+    ]
 
 
 def table(columns: Sequence[Column], rows: Iterable[Sequence[Cell]], width: int) -> list[Line]:
@@ -134,7 +169,7 @@ def bar(share: float, width: int) -> str:
     return "━" * (halves // 2) + "╸" * (halves % 2)
 
 
-def columns_chart(values: Sequence[float], top: float, height: int, steps: str = DOTS) -> list[str]:
+def columns_chart(values: Sequence[float], top: float, height: int, steps: str = BLOCKS) -> list[str]:
     """Vertical bars, top line first. Anything above zero shows."""
     most = len(steps) - 1
     levels = [max(1, round(value / top * height * most)) if value > 0 and top > 0 else 0 for value in values]

@@ -67,6 +67,7 @@ class Parent(Struct, frozen=True, gc=False):
     version: str
     effort: str
     turn: str
+    lifetime: int
 
 
 class Request(Struct, tag=True, frozen=True, gc=False, omit_defaults=True):
@@ -148,13 +149,18 @@ class Request(Struct, tag=True, frozen=True, gc=False, omit_defaults=True):
         return self.lifetime > 0 and self.kind != "summary"
 
     @property
+    def lapsed_lifetime(self) -> int:
+        """Of the cache that it missed."""
+        return (self.miss_parent and self.miss_parent.lifetime) or self.lifetime
+
+    @property
     def is_reported(self) -> bool:
         """Telemetry has had it."""
         return self.source == "otlp" or bool(self.observations)
 
     def as_parent(self) -> Parent:
         usage = self.last_pass or Usage(self.model, self.input, self.output, self.read, self.write, fast=self.fast)
-        return Parent(self.key, self.started, self.at, usage, self.version, self.effort, self.turn)
+        return Parent(self.key, self.started, self.at, usage, self.version, self.effort, self.turn, self.lifetime)
 
     def side_rows(self) -> list["Request"]:
         """A side pass is billed at another model's rates, so it has a row of its own, which is not counted."""

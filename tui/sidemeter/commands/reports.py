@@ -104,7 +104,15 @@ def tools(options: Namespace) -> int:
 
 
 def why(options: Namespace) -> int:
-    from sidemeter.reports.why import compared_from, why, why_document, why_lines
+    from sidemeter.reports.why import (
+        compared_from,
+        contributors,
+        contributors_lines,
+        why,
+        why_document,
+        why_heading,
+        why_lines,
+    )
 
     if options.day and (options.since or options.until):
         raise SidemeterError("give either a DAY, or --since and --until")
@@ -116,13 +124,14 @@ def why(options: Namespace) -> int:
         check_day(options.day, now())
         options.since = options.until = options.day
     with _asked(options, compared_from) as (reader, query):
-        found = why(reader, query)
+        found, largest = why(reader, query), contributors(reader, query)
         with reader.database.transaction():
             subject = _subject(reader, query, options)
     if options.json:
-        print_json(why_document(found))
+        print_json(why_document(found, largest))
     else:
-        print_lines(why_lines(found, subject, width(), now()))
+        heading = why_heading(found, subject, width())
+        print_lines([*heading, *why_lines(found, width(), now()), *contributors_lines(largest, width(), now())])
     return 0
 
 

@@ -1,5 +1,6 @@
 """`sidemeter` and `sidemeter demo`: the live screen."""
 
+import asyncio
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -17,26 +18,24 @@ def watch(options: Namespace) -> int:
     monitor = Monitor(places, config, options.debug_file)
     monitor.collector.prepare()  # in another process, while Textual loads in this one
     with for_good():
-        from sidemeter.ui.app import SidemeterApp
+        from sidemeter.ui import run
 
-    app = SidemeterApp(monitor)
-    app.run()
-    return app.return_code or 0
+    asyncio.run(run.watch(monitor))
+    return 0
 
 
 def demo(_: Namespace) -> int:
     import tempfile
 
     from sidemeter.demo.stage import Stage
-    from sidemeter.ui.app import SidemeterApp
+    from sidemeter.ui import run
 
     _need_terminal()
     tune_interpreter()
     with tempfile.TemporaryDirectory(prefix="sidemeter-demo-") as folder:
         stage = Stage(Path(folder))
-        app = SidemeterApp(stage.monitor, beside=stage.play)
-        app.run()
-    return app.return_code or 0
+        asyncio.run(run.watch(stage.monitor, beside=stage.play))
+    return 0
 
 
 def _need_terminal() -> None:

@@ -46,10 +46,14 @@ class Client:
         self._numbers = itertools.count()
         self._tools: dict[str, str] = {}
         self._answers: Json = {}
+        self._turn = ""
         self._reported, self._reported_at = "", 0
         self.agents: dict[str, Json] = {}
         self.telemetry: list[Json] = []
         self.limits: list[Json] = []
+        self.jobs: dict[str, Json] = {}
+        self.branch = "main"
+        self._listed_at = started
         self.cost = 0
         _append(self._transcript(""), json.dumps({"type": "ai-title", "aiTitle": title}))
 
@@ -60,27 +64,43 @@ class Client:
 
     def line(self, agent: str, at: int, **fields: Any) -> None:
         common = {"sessionId": self.session, "cwd": self._cwd, "version": VERSION, "timestamp": iso(at)}
+        common["gitBranch"] = self.branch
         _append(self._transcript(agent), json.dumps(common | fields, ensure_ascii=False))
 
     def debug(self, at: int, text: str) -> None:
         _append(self._places.claude / "debug" / f"{self.session}.txt", f"{iso(at)} [DEBUG] {text}")
 
-    def launch(self, agent: str, task: str, parent: str, at: int) -> None:
-        meta = {"description": task, "parentAgentId": parent or None}
+    def launch(self, agent: str, task: str, parent: str, at: int, kind: str = "general-purpose") -> None:
+        meta = {"description": task, "parentAgentId": parent or None, "agentType": kind}
         _replace(self._transcript(agent).with_suffix(".meta.json"), meta)
         self.agents[agent] = {"id": agent, "description": task, "status": "running", "since": at}
 
-    def ask(self, agent: str, at: int) -> None:
+    def ask(self, agent: str, at: int, **fields: Any) -> None:
         """The input that the next request answers: the result of the tool in hand, or a prompt."""
         tool = self._tools.pop(agent, None)
         content = [{"type": "tool_result", "tool_use_id": tool}] if tool else "Go on."
-        self.line(agent, at, type="user", message={"content": content})
+        if not (tool or agent):
+            self._turn = f"{next(self._numbers):04x}{self.session[4:]}"
+        self.line(agent, at, type="user", message={"content": content}, promptId=self._turn, **fields)
 
-    def reply(self, agent: str, at: int, usage: Usage, tool: str = "") -> None:
+    def schedule(self, at: int, job: str, cron: str, words: str) -> None:
+        self.jobs[job] = {"id": job, "cron": cron, "humanSchedule": words, "recurring": True}
+        self._listed_at = at
+        call = {"type": "tool_use", "id": job, "name": "CronCreate", "input": {"cron": cron}}
+        self.line("", at, type="assistant", message={"id": job, "content": [call], "stop_reason": "tool_use"})
+        answer = {"content": [{"type": "tool_result", "tool_use_id": job}]}
+        self.line("", at, type="user", message=answer, toolUseResult=self.jobs[job])
+
+    def fire(self, at: int, job: str, next_at: int) -> None:
+        self.line("", at, type="system", subtype="scheduled_task_fire", taskId=job, cron=self.jobs[job]["cron"])
+        self.ask("", at, turnOrigin="scheduled")
+        self.jobs[job]["nextFireAt"], self._listed_at = next_at, at + 1
+
+    def reply(self, agent: str, at: int, usage: Usage, tool: str = "", diagnosis: str = "") -> None:
         request = self.bill(agent, at, usage, "agent:builtin:general-purpose" if agent else "repl_main_thread")
         if tool:
             self._tools[agent] = f"toolu_{request}"
-        message = {
+        message: Json = {
             "id": f"msg_{request}",
             "model": usage.model,
             "content": [{"type": "tool_use", "id": f"toolu_{request}", "name": tool}] if tool else [],
@@ -92,6 +112,8 @@ class Client:
                 "cache_creation_input_tokens": usage.write,
             },
         }
+        if diagnosis:
+            message["diagnostics"] = {"cache_miss_reason": {"type": diagnosis}}
         self.line(agent, at, type="assistant", requestId=request, message=message)
 
     def bill(self, agent: str, at: int, usage: Usage, source: str) -> str:
@@ -124,15 +146,20 @@ class Client:
         due = at - self._reported_at >= units.SECOND
         for path in self._places.stop_requests.glob(f"{self.session[:8]}-*.json"):
             if path.name not in self._answers:
-                self._answers[path.name] = dict.fromkeys(json.loads(path.read_bytes())["agents"], "")
-                for agent in self._answers[path.name]:
+                request = json.loads(path.read_bytes())
+                self._answers[path.name] = dict.fromkeys([*request["agents"], *request["schedules"]], "")
+                for agent in request["agents"]:
                     self.end(agent, at, "killed")
+                for job in request["schedules"]:
+                    del self.jobs[job]
+                    self._listed_at = at
                 due = True
         usage = {"cost": self.cost / units.DOLLAR, "startedAt": self._started, "limits": self.limits}
         body = {
             "version": REPORT_VERSION,
             "agents": list(self.agents.values()),
             "answers": self._answers,
+            "schedules": {"at": self._listed_at, "jobs": list(self.jobs.values())},
             "usage": usage,
         }
         if due and (text := json.dumps(body)) != self._reported:

@@ -2,13 +2,15 @@
 
 import asyncio
 import json
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sidemeter import units
 from sidemeter.config import Alerts, Config, Receiver, Span
 from sidemeter.control import setup
 from sidemeter.demo.client import otlp_request
-from sidemeter.demo.story import Story
+from sidemeter.demo.history import write_history
+from sidemeter.demo.story import CAST, Role, Story
 from sidemeter.monitor.monitor import Monitor
 from sidemeter.places import Places
 from sidemeter.units import SECOND, Clock
@@ -17,22 +19,32 @@ _STEP_S = 0.1
 
 
 class Stage:
-    def __init__(self, folder: Path, clock: Clock = units.now) -> None:
+    def __init__(
+        self, folder: Path, clock: Clock = units.now, cast: Mapping[tuple[str, str], Sequence[Role]] = CAST
+    ) -> None:
         places = Places.under(folder)
         # A short warning keeps the story in order: the miss first, then the cache that is about to go cold.
         alerts = Alerts(
-            notify=False, bell=False, summary_percent=0, rate_usd_per_hour=0, expiry_warning=Span(6 * SECOND)
+            notify=False,
+            bell=False,
+            daily_budget_usd=60,
+            summary_percent=0,
+            rate_usd_per_hour=0,
+            expiry_warning=Span(6 * SECOND),
         )
         config = Config(alerts=alerts, receiver=Receiver(grpc_port=0, http_port=0))
         setup.apply(places, setup.plan_setup(places, config.receiver, {}))
         self._clock = clock
-        self.story = Story(places, clock())
-        self.story.write_past_days()
-        self.story.advance(clock())
         self.monitor = Monitor(places, config, clock=clock)
         self.monitor.collector.prepare()
+        write_history(places, clock())
+        self.story = Story(places, clock(), cast)
+        self.story.add_a_loop()
+        self._readings = self.story.add_a_plan()
+        self.story.advance(clock())
 
     async def play(self) -> None:
+        await self.monitor.collector.bus.publish([*self._readings])
         while not (port := self.monitor.collector.ports.get("otlp HTTP")):
             await asyncio.sleep(_STEP_S)
         from aiohttp import ClientSession  # by now the receiver has loaded it

@@ -1,6 +1,7 @@
 """What the simulated fleet does. It began nine minutes ago, so that the graphs are full from the first frame.
 
-In the first twenty seconds a summary misses the cache, and then an idle agent's cache goes cold.
+A limit is forecast to fill, and a forgotten loop runs. Within twenty seconds an agent misses the cache, and then an
+idle agent's cache goes cold.
 """
 
 import heapq
@@ -10,15 +11,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from sidemeter.demo.client import HAIKU, OPUS, Client, iso
+from sidemeter.events import Limit
 from sidemeter.places import Places
 from sidemeter.request import Usage
-from sidemeter.units import DAY, HOUR, MINUTE, SECOND
+from sidemeter.units import HOUR, MINUTE, SECOND
 
 Script = Iterator[int]
 """Yields the time of its next step, and takes that step when it is resumed."""
 
 _TOOLS = ("Bash", "Read", "Edit", "Grep", "Bash")
 _SHARED_PREFIX = 12_000
+_LOOP_RUNS = 41
 _SUMMARY_TIMER = 31 * SECOND
 
 
@@ -38,10 +41,12 @@ class Role(NamedTuple):
     label: str = ""
 
 
-_CAST = {
+CAST = {
     ("Checkout clean-up", "shop"): (
-        Role("Refactor payment retries", 150_000, -525, summary_misses=2, label="Editing retry_policy.py"),
-        Role("Migrate order tables", 70_000, -515, 5, misses=(-340, -150, 45), label="Running the migration"),
+        Role(
+            "Refactor payment retries", 150_000, -525, misses=(0,), summary_misses=-400, label="Editing retry_policy.py"
+        ),
+        Role("Migrate order tables", 70_000, -515, 5, misses=(-200, 45), label="Running the migration"),
         Role("Check the indexes", 30_000, -200, 9, parent="Migrate order tables", label="Reading schema.sql"),
         Role("Wait for release build", 180_000, -315, blocks=-290, label="Watching the build"),
         Role("ドキュメントを更新", 30_000, -420, 9, HAIKU, label="Writing checkout.md"),
@@ -55,7 +60,7 @@ _CAST = {
 
 
 class Story:
-    def __init__(self, places: Places, start: int, cast: Mapping[tuple[str, str], Sequence[Role]] = _CAST) -> None:
+    def __init__(self, places: Places, start: int, cast: Mapping[tuple[str, str], Sequence[Role]] = CAST) -> None:
         self._places, self._start, self._random = places, start, random.Random(7)
         self._due: list[tuple[int, int, Script]] = []
         self.clients: list[Client] = []
@@ -64,15 +69,37 @@ class Story:
             client.register()
             self.clients.append(client)
             ids = {role.task: f"a{self._random.getrandbits(64):016x}" for role in roles}
-            self._add(self._lead(client, self._at(-540 - len(self.clients))))
+            self._add(self._lead(client, self._at(-540 - 20 * len(self.clients))))
             for role in roles:
                 cache = [0]  # shared by the agent's work and its summaries
                 self._add(self._work(client, ids[role.task], ids.get(role.parent, ""), role, cache))
                 self._add(self._summarise(client, ids[role.task], role, cache))
+
+    def add_a_plan(self) -> list[Limit]:
+        """Returns the readings that a monitor would have seen before the start."""
+        hour = self._start // HOUR * HOUR
+        resets = {"five_hour": hour + 3 * HOUR, "seven_day": hour + 75 * HOUR}
         self.clients[0].limits = [
-            {"kind": "five_hour", "percentUsed": 62, "resetsAt": iso((start // HOUR + 3) * HOUR)},
-            {"kind": "seven_day", "percentUsed": 31, "resetsAt": iso((start // HOUR + 75) * HOUR)},
+            {"kind": window, "percentUsed": percent, "resetsAt": iso(resets[window])}
+            for window, percent in (("five_hour", 62), ("seven_day", 31))
         ]
+        account = self._places.account
+        readings = [
+            Limit("five_hour", self._at(-60 * minutes), 62 - minutes * 3 // 4, resets["five_hour"], account)
+            for minutes in range(1, 30)
+        ]
+        readings += [
+            Limit("seven_day", self._at(-3600 * hours), 31 - hours // 3, resets["seven_day"], account)
+            for hours in range(1, 92)
+        ]
+        return sorted(readings, key=lambda reading: reading.at)
+
+    def add_a_loop(self) -> None:
+        began = self._at(-120 * _LOOP_RUNS + 30)
+        client = self._client("Watch the deploy", "infra", began)
+        client.register()
+        self.clients.append(client)
+        self._add(self._loop(client, began))
 
     def advance(self, now: int) -> None:
         while self._due and self._due[0][0] <= now:
@@ -81,17 +108,6 @@ class Story:
                 heapq.heappush(self._due, (following, number, script))
         for client in self.clients:
             client.act_as_plugin(now)
-
-    def write_past_days(self) -> None:
-        for days_ago in range(1, 13):
-            at = self._start - days_ago * DAY
-            client, context = self._client("Earlier work", "shop", at), 0
-            for _ in range(self._random.randrange(8, 45)):
-                cold = self._random.random() < 0.08
-                at += (9 if cold else 4) * MINUTE
-                growth = 9000 if context else 120_000
-                client.reply("", at, Usage(OPUS, 4, 6000, 0 if cold else context, growth + context * cold))
-                context += growth
 
     def _at(self, seconds: int) -> int:
         return self._start + seconds * SECOND
@@ -110,7 +126,7 @@ class Story:
             {"path": "/home/dev/.claude/memory/MEMORY.md", "content": memory},
         ]
         client.line("", at, attachment={"type": "instructions", "files": files})
-        client.line("", at, attachment={"type": "prompt_snapshot", "systemPrompt": "x" * 9600, "tools": "x" * 51_000})
+        client.line("", at, attachment={"type": "prompt_snapshot", "systemPrompt": "x" * 9600, "tools": "x" * 45_000})
         client.line("", at, attachment={"type": "skill_listing", "content": "x" * 8400})
         context = 0
         while True:
@@ -118,6 +134,16 @@ class Story:
             client.reply("", at + SECOND, Usage(OPUS, 6, 420, context, growth := 1500 if context else 24_000))
             context += growth
             yield (at := at + 130 * SECOND)
+
+    def _loop(self, client: Client, at: int) -> Script:
+        yield at
+        client.schedule(at, "f04907e1", "*/2 * * * *", "Every 2 minutes")
+        context = 0
+        while client.jobs:
+            client.fire(at, "f04907e1", at + 2 * MINUTE)
+            client.reply("", at + SECOND, Usage(OPUS, 6, 380, context, growth := 900 if context else 60_000))
+            context += growth
+            yield (at := at + 2 * MINUTE)
 
     def _work(self, client: Client, agent: str, parent: str, role: Role, cache: list[int]) -> Script:
         yield (at := self._at(role.begins))
@@ -133,7 +159,8 @@ class Story:
             read = _SHARED_PREFIX if misses and at > misses[0] and misses.pop(0) else cache[0]
             ends, blocks = at >= self._at(role.ends), at + role.step * SECOND >= self._at(role.blocks)
             tool = "" if ends else "Bash" if blocks else self._random.choice(_TOOLS)
-            client.reply(agent, at, Usage(role.model, 5, self._random.randrange(150, 550), read, context - read), tool)
+            usage = Usage(role.model, 5, self._random.randrange(150, 550), read, context - read)
+            client.reply(agent, at, usage, tool, diagnosis="tools_changed" * (read < cache[0]))
             cache[0] = context
             if ends:
                 client.end(agent, at, "completed")

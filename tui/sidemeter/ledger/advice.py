@@ -190,7 +190,8 @@ def _clear(evidence: Evidence) -> Advice:
         if group.kind == "compaction" and group.thread == group.session:
             saved[evidence.whose(group)] += tally.cost
     for miss in evidence.misses:
-        if miss.kind == "main" and (miss.miss_cause == "resume" or miss.miss_gap > LONG_LIFETIME):
+        is_mid_turn = miss.miss_parent and miss.miss_parent.turn == miss.turn != ""
+        if miss.kind == "main" and (miss.miss_cause == "resume" or miss.miss_gap > LONG_LIFETIME) and not is_mid_turn:
             saved[evidence.whose(miss)] += miss.miss_cost
     return Advice(
         "clear",

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sidemeter.config import Alerts
 from sidemeter.ledger.causes import cause_name
-from sidemeter.ledger.limits import limit_name, window_name
+from sidemeter.ledger.limits import limit_name
 from sidemeter.ledger.recent import RECENT
 from sidemeter.ledger.snapshot import Alert, Session, Snapshot
 from sidemeter.request import SHORT_LIFETIME, Request
@@ -102,7 +102,7 @@ def miss_messages(miss: Request, name: str) -> tuple[str, str, str]:
     what = "summary missed the cache" if miss.kind == "summary" else "missed the cache"
     cause = cause_name(miss.miss_cause)
     price = f"+{money(miss.miss_cost)}" if miss.basis != "unpriced" else f"{tokens(miss.miss_tokens)} unpriced"
-    return f"{price} {name}: {what} ({cause})", f"{price} {name}: {what}", f"{price} miss: {name}"
+    return f"{price} {name}: {what} ({cause})", f"{price} miss, {cause}: {name}", f"{price} miss: {name}"
 
 
 def _overall(snapshot: Snapshot, settings: Alerts) -> Iterator[Episode]:
@@ -129,9 +129,7 @@ def _plan_limits(snapshot: Snapshot, settings: Alerts, watching_since: int, is_a
         name, which = limit_name(limit, limits), f"{limit.window} {limit.account}"
         if outlook.verdict == "full":
             if limit.at >= watching_since:
-                yield episode(
-                    "limit_hit", f"{limit.window} {limit.resets}", f"The {name} plan limit is hit", limit.resets
-                )
+                yield episode("limit_hit", which, f"The {name} plan limit is hit", limit.resets)
         elif is_active:
             if settings.plan_percent <= limit.percent:
                 yield episode("plan_limit", which, f"{limit.percent:.0f}% of the {name} plan limit used", limit.resets)
@@ -139,9 +137,9 @@ def _plan_limits(snapshot: Snapshot, settings: Alerts, watching_since: int, is_a
                 message = f"At this pace the {name} plan limit is full by {clock_time(outlook.full_at, now)}"
                 yield episode("limit_forecast", which, message, limit.resets)
     for row in snapshot.rows():
-        if row.state == "limited" and row.since >= watching_since:
-            message = f"The {window_name(row.detail)} plan limit is hit" if row.detail else "A plan limit is hit"
-            yield episode("limit_hit", f"{row.detail} {row.resets}", message, row.resets)
+        is_unnamed = not (row.detail and row.resets)  # otherwise it is among the readings above
+        if row.state == "limited" and is_unnamed and row.since >= watching_since:
+            yield Episode("limit_hit", Alert("limit_hit", now, "A plan limit is hit"), HOUR)
 
 
 def _of_session(session: Session, settings: Alerts, now: int) -> Iterator[Episode]:

@@ -1,12 +1,11 @@
 """What a sum of requests paid for. The parts add up to its cost."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, get_args
 
 from sidemeter.ledger.prices import USUAL_RATES, Prices
 from sidemeter.ledger.tally import Tally
-from sidemeter.request import Request, Usage
+from sidemeter.request import Usage
 
 Purpose = Literal["misses", "rereading", "new_input", "output", "summaries", "unitemised"]
 
@@ -19,11 +18,10 @@ class Spent(NamedTuple):
     tally: Tally
 
 
-def by_purpose(sums: Iterable[Spent], misses: Iterable[Request], prices: Prices, at: int) -> dict[Purpose, int]:
+def by_purpose(
+    sums: Iterable[Spent], lost: Mapping[tuple[str, str], int], prices: Prices, at: int
+) -> dict[Purpose, int]:
     """Each model's cost is shared out at its list rates. A miss counts for its extra, and the rest is re-reading."""
-    lost = Counter[tuple[str, str]]()
-    for miss in misses:
-        lost[miss.kind, miss.model] += miss.miss_tokens
     parts: dict[Purpose, int] = dict.fromkeys(get_args(Purpose), 0)
     for kind, model, tally in sums:
         extra = min(tally.miss_cost, tally.cost)
@@ -35,7 +33,7 @@ def by_purpose(sums: Iterable[Spent], misses: Iterable[Request], prices: Prices,
         rates = prices.rates(Usage(model), at) or USUAL_RATES
         listed = rates.cost(tally.as_usage(model)) or 1
         output = min(rest, rates.cost(Usage(model, output=tally.output)) * tally.cost // listed)
-        rereading = rates.cost(Usage(model, read=tally.read + lost[kind, model])) * tally.cost // listed
+        rereading = rates.cost(Usage(model, read=tally.read + lost.get((kind, model), 0))) * tally.cost // listed
         rereading = min(rest - output, rereading)
         parts["output"] += output
         parts["rereading"] += rereading

@@ -41,25 +41,30 @@ def carry(requests: Iterable[Request], calls: Iterable[ToolCall], prices: Prices
     for call in calls:
         calls_by_request[call.request].append(call)
     context, results = _Context(), list[Result]()
-    previous, pending = None, list[Result]()
+    previous: Request | None = None
+    unsent: dict[str, list[Result]] = {}  # by their caller, since two clients in one session each have their own
     for request in requests:
-        rates = prices.rates_of(request)
-        if request.kind == "compaction" or request.after in ("compaction", "microcompact"):
+        rates, is_work = prices.rates_of(request), request.kind in WORK
+        sent = unsent.pop(request.parent.key if request.parent else previous.key, []) if is_work and previous else []
+        if request.kind == "compaction" or request.after == "compaction":
             context.drop_since(0)
-            pending = pending if request.after == "microcompact" else []
-        elif request.after == "rewind" and request.parent:
+            unsent, sent = {}, []
+        if sent:
+            _share_tokens(sent, sent[0].request, request)
+        if request.after == "rewind" and request.parent:
             context.drop_since(request.parent.at)
-            pending = []
-        elif request.kind in WORK and previous and 2 * request.context.prompt < previous.context.prompt:
+        elif request.after == "microcompact" and previous:
+            uncleared = previous.context.prompt + previous.output + sum(result.tokens for result in sent)
+            context.drop_oldest(uncleared - request.context.prompt)
+        elif is_work and previous and not request.parent and 2 * request.context.prompt < previous.context.prompt:
             context.drop_since(0)
         if request.lifetime:
             context.read(rates)
-        if request.kind in WORK:
-            if previous and pending:
-                _share_tokens(pending, previous, request)
-                context.write(pending, request.context, rates)
-            previous, pending = request, [Result(call, request) for call in calls_by_request.pop(request.key, ())]
-            results += pending
+        if is_work:
+            context.write(sent, request.context, rates)
+            previous, made = request, [Result(call, request) for call in calls_by_request.pop(request.key, ())]
+            unsent[request.key] = made
+            results += made
     context.drop_since(0, is_held=True)
     return results
 
@@ -84,9 +89,22 @@ class _Context:
 
     def drop_since(self, moment: int, is_held: bool = False) -> None:
         while self._held and self._held[-1][0].call.at > moment:
-            result, reads, paid = self._held.pop()
-            result.rereads, result.is_held = self._reads - reads, is_held
-            result.read_cost = to_nanos(result.tokens * (self._paid_a_token - paid))
+            self._settle(*self._held.pop(), is_held)
+
+    def drop_oldest(self, tokens: int) -> None:
+        """A micro-compaction does not say which old results it cleared. One too large to be among them stays."""
+        staying = []
+        for result, reads, paid in self._held:
+            if result.tokens < 2 * tokens:
+                tokens -= result.tokens
+                self._settle(result, reads, paid, is_held=False)
+            else:
+                staying.append((result, reads, paid))
+        self._held = staying
+
+    def _settle(self, result: Result, reads: int, paid: int, is_held: bool) -> None:
+        result.rereads, result.is_held = self._reads - reads, is_held
+        result.read_cost = to_nanos(result.tokens * (self._paid_a_token - paid))
 
 
 def _write_rate(usage: Billed, rates: Rates) -> int:

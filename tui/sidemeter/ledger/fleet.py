@@ -10,14 +10,14 @@ from sidemeter.ledger.activity import Status
 from sidemeter.ledger.facts import Facts, Live
 from sidemeter.ledger.family import Family
 from sidemeter.ledger.rates import rate, sum_of_rates
-from sidemeter.ledger.recent import NOTHING, Recent, combined
 from sidemeter.ledger.schedules import timetable
 from sidemeter.ledger.snapshot import Row, Session, State
-from sidemeter.ledger.tally import total
+from sidemeter.ledger.tally import Tally, total
 from sidemeter.ledger.waiting import Host
 from sidemeter.request import UNATTRIBUTED
 from sidemeter.units import HOUR
 
+_NOTHING = Tally()
 _SPENDING = ("working", "tool")
 
 
@@ -27,14 +27,13 @@ class _Quiet(NamedTuple):
 
 
 def session(
-    main: Facts, others: Sequence[Facts], moved_on: Sequence[Facts], recents: Mapping[str, Recent], live: Live, now: int
+    main: Facts, others: Sequence[Facts], moved_on: Sequence[Facts], recents: Mapping[str, Tally], live: Live, now: int
 ) -> Session:
     """`moved_on` are agents of other sessions that began in this one."""
     family = Family(main, others, live, now)
     everyone = list(family.threads.values())
     rows = _Rows(family, recents, live, now)
     main_row, *other_rows = map(rows.row, everyone)
-    lately = combined(recents.get(key, NOTHING) for key in family.threads)
     last_reported = max(each.thread.last_reported for each in everyone)
     unreported = [at for each in everyone for at in each.latest.unreported if at > last_reported > 0]
     counted = total(each.spent_in(family.main) for each in (*everyone, *moved_on))
@@ -44,9 +43,8 @@ def session(
         rows=tuple(row for row in other_rows if row.kind != "schedule" or row.timetable),
         total=total([counted, *in_panes]),
         counted=counted,
-        recent=lately.tally,
+        recent=total([recents[key] for key in family.threads if key in recents]),
         rate=_rate_of_session(main_row, other_rows),
-        by_minute=lately.by_minute,
         clients=family.clients,
         plugins=family.plugins,
         telemetry_lag=max(unreported) - min(unreported) if unreported else 0,
@@ -62,7 +60,7 @@ def _rate_of_session(main: Row, others: Sequence[Row]) -> int | None:
 
 
 class _Rows:
-    def __init__(self, family: Family, recents: Mapping[str, Recent], live: Live, now: int) -> None:
+    def __init__(self, family: Family, recents: Mapping[str, Tally], live: Live, now: int) -> None:
         self._family, self._recents, self._live, self._now = family, recents, live, now
         threads, statuses = family.threads, family.statuses
         self._hosts = {session: self._host(session) for session in {each.thread.session for each in threads.values()}}
@@ -88,7 +86,6 @@ class _Rows:
         status = self._family.statuses.get(key, Status("no_signal", 0))
         plugin, quiet = self._family.plugins.get(thread.session), self._quiet.get(key)
         limit = thread.doing if status.state == "limited" else None
-        lately = self._recents.get(key, NOTHING)
         row = replace(
             facts.row,
             live_name=self._live.live_names.get(key, "") if status.alive else "",
@@ -104,9 +101,8 @@ class _Rows:
             resets=limit.resets if limit else None,
             continues=bool(limit and limit.continues),
             reported_cost=plugin.costs.get(key, 0) if plugin else 0,
-            recent=lately.tally,
+            recent=self._recents.get(key, _NOTHING),
             rate=self._rate(key),
-            by_minute=lately.by_minute,
             label=plugin.labels.get(key, "") if plugin and status.alive else "",
         )
         if key == self._family.main:
@@ -142,16 +138,14 @@ class _Rows:
     def _as_workflow(self, row: Row) -> Row:
         family = self._family
         agents = [each.row for key, each in family.threads.items() if row.key in family.ancestors(key)]
-        lately = combined(self._recents.get(agent.key, NOTHING) for agent in agents)
         started = min((agent.started for agent in agents), default=row.started)
         return replace(
             row,
             started=started,
             last_request=max((agent.last_request for agent in agents), default=0),
             below=total(agent.own for agent in agents),
-            recent=lately.tally,
+            recent=total(self._recents.get(agent.key, _NOTHING) for agent in agents),
             rate=sum_of_rates(self._rate(agent.key) for agent in agents),
-            by_minute=lately.by_minute,
         )
 
     def _as_schedule(self, row: Row, facts: Facts) -> Row:

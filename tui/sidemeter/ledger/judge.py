@@ -12,6 +12,8 @@ from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.threads import Inherited
 from sidemeter.request import UNATTRIBUTED, WORK, Request
 
+_ROUNDING = 1000
+"""A reported cost may be in whole micro-dollars."""
 _WORKS_LOOKED_BACK = 2
 """A verdict rests on so many working requests before it."""
 
@@ -40,7 +42,7 @@ def judge(
     judged = []
     for request in requests:
         if request.source != "transcript":
-            request = _with_context_of(work, request)
+            request = _with_lifetime_paid_for(_with_context_of(work, request), prices)
         cost, basis, client_cost = prices.price(request)
         lifetime, lifetime_fell, miss = cache.verdict(request)
         is_main = request.thread == request.session
@@ -128,3 +130,12 @@ def _with_context_of(work: Request | None, request: Request) -> Request:
         write_1h = request.write if work.write_1h else 0
         request = replace(request, session=work.session, model=work.model, fast=work.fast, write_1h=write_1h)
     return request
+
+
+def _with_lifetime_paid_for(request: Request, prices: Prices) -> Request:
+    """Older telemetry does not say how long a write lasts, but its cost can."""
+    if request.lifetime_known or not (request.write and request.reported_cost):
+        return request
+    rates, for_an_hour = prices.rates(request, request.at, listed=True), replace(request, write_1h=request.write)
+    is_that_price = rates and abs(rates.cost(for_an_hour) - request.reported_cost) <= _ROUNDING
+    return for_an_hour if is_that_price else replace(request, write_1h=0)

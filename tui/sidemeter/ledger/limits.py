@@ -17,6 +17,7 @@ _LEAST_HISTORY = 1 / 6
 _SAME_RESET = 10 * MINUTE
 _QUIET_GAP = 5 * MINUTE
 _REQUESTS_FOR_A_READING = 3
+_FAR_MORE = 3
 
 
 class Outlook(NamedTuple):
@@ -78,7 +79,12 @@ def outlook(latest: Limit, recent: Sequence[Limit], now: int) -> Outlook:
     return Outlook(latest, "fills", pace, full_at(rise))
 
 
-def was_used_elsewhere(gap: int, spent_here: Tally) -> bool:
+def was_used_elsewhere(rise: float, gap: int, between: Tally, peak: float, in_window: Tally) -> bool:
     """Of a rise between two readings. It takes a request or two here to bring a reading after a quiet spell."""
-    is_slight = spent_here.requests <= _REQUESTS_FOR_A_READING and spent_here.cost < DOLLAR
-    return not spent_here.requests or (gap >= _QUIET_GAP and is_slight)
+    if not between.requests:
+        return True
+    if gap < _QUIET_GAP or between.requests > _REQUESTS_FOR_A_READING or between.cost >= DOLLAR:
+        return False
+    # What those would have added, going by the rest of the window.
+    explained = between.cost * (peak - rise) / max(in_window.cost - between.cost, between.cost, 1)
+    return rise > _FAR_MORE * explained

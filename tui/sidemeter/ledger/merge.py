@@ -92,8 +92,8 @@ def _drop_former(local: dict[str, Request]) -> None:
 
 def _rank(each: Request) -> tuple[object, ...]:
     """The maker of a request beats a copy; then the line with final usage wins, whole; then the newer reader."""
-    is_fuller = each.output, each.prompt, each.reader, not each.unfinished, each.reported_cost or 0
-    tie_break = each.at, each.thread, each.duration, each.origin, each.after
+    is_fuller = each.output, each.prompt, each.reader, each.reported_cost or 0
+    tie_break = each.at, not each.unfinished, each.thread, each.duration, each.origin, each.after
     return -each.claim, *is_fuller, *tie_break
 
 
@@ -150,6 +150,6 @@ def _join(local: Request, reported: Request) -> Request:
 
 def _as_observed(request: Request) -> Request:
     """Without what the ledger added, if it had been stored alone."""
-    if request.source == "debug":
+    if request.source == "debug" or not request.lifetime_known:
         request = replace(request, write_1h=0)
     return replace(request, **_UNJUDGED)

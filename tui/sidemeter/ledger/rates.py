@@ -5,8 +5,8 @@ from itertools import pairwise
 
 from sidemeter.units import HOUR, MINUTE
 
-Payment = tuple[int, int, int]
-"""A request's time, its cost, and how many of its prompt's tokens were not read from the cache."""
+Payment = tuple[int, int, int, str]
+"""A request's time, its cost, how many of its prompt's tokens were not read from the cache, and its turn."""
 
 RATE_WINDOW = 5 * MINUTE
 _LEAST_MEASURED = MINUTE
@@ -21,11 +21,21 @@ def rate(payments: Sequence[Payment], now: int) -> int | None:
     inside = [payment for payment in payments if payment[0] > now - RATE_WINDOW]
     if len(inside) < 2 or now - inside[0][0] < _LEAST_MEASURED:
         return None
-    times = [at for at, _, _ in inside]
+    times = [at for at, *_ in inside]
     quiet_for = now - times[-1]
     if quiet_for > _LEAST_MEASURED and quiet_for > 2 * max(later - earlier for earlier, later in pairwise(times)):
         return None  # it has stopped making requests
-    return _without_one_offs(inside[1:]) * HOUR // (now - times[0])
+    cost = _without_one_offs(inside)
+    return None if cost is None else cost * HOUR // (now - times[0])
+
+
+def since_last_break(payments: Sequence[Payment]) -> Sequence[Payment]:
+    """Time spent waiting for the next prompt is no part of the present pace."""
+    for place in range(len(payments) - 1, 0, -1):
+        (was_at, _, _, was_in), (at, _, _, turn) = payments[place - 1], payments[place]
+        if turn != was_in and at - was_at >= _LEAST_MEASURED:
+            return payments[place:]
+    return payments
 
 
 def sum_of_rates(rates: Iterable[int | None]) -> int | None:
@@ -33,9 +43,10 @@ def sum_of_rates(rates: Iterable[int | None]) -> int | None:
     return sum(known) if known else None
 
 
-def _without_one_offs(payments: Sequence[Payment]) -> int:
-    """The dearest loads of context, such as a miss or a large result, each count as the dearest other request."""
-    loads = sorted([cost for _, cost, uncached in payments if uncached >= _LOAD_TOKENS], reverse=True)
-    others = loads[_ONE_OFF_LOADS:] + [cost for _, cost, uncached in payments if uncached < _LOAD_TOKENS]
-    usual = max(others, default=0)
-    return sum(others) + sum(min(cost, usual) for cost in loads[:_ONE_OFF_LOADS])
+def _without_one_offs(payments: Sequence[Payment]) -> int | None:
+    """Of all but the first. The dearest loads of context, such as a miss, each count as the dearest other request."""
+    loads = sorted([cost for _, cost, uncached, _ in payments[1:] if uncached >= _LOAD_TOKENS], reverse=True)
+    others = loads[_ONE_OFF_LOADS:] + [cost for _, cost, uncached, _ in payments[1:] if uncached < _LOAD_TOKENS]
+    if not others:  # it makes nothing but loads, unless there was just the one
+        return sum(loads) if len(loads) > 1 or payments[0][2] >= _LOAD_TOKENS else None
+    return sum(others) + sum(min(cost, max(others)) for cost in loads[:_ONE_OFF_LOADS])

@@ -8,7 +8,6 @@ from sidemeter.request import LONG_LIFETIME, Request
 
 FIRST_WITH_LIFETIME_SETTINGS = "2.1.242"
 _FIRST_TO_NAME_CAUSES = "2.1.260"
-_FIRST_TO_KEEP_THINKING = {"claude-opus-": (4, 5), "claude-sonnet-": (4, 6)}
 _FIXED = {
     "speed": "Fast mode rebuilds the cache once in a conversation. Turn it on at the start, or straight after /clear.",
     "effort": "Here each effort level has its own cache. Change it between tasks, after /clear.",
@@ -84,6 +83,8 @@ def _after_an_expiry(miss: Request, tools: Sequence[str]) -> str:
             f"A longer cache would have lasted: {_set_an_hour(miss)}. "
             "Its writes cost more, and `sidemeter advice` lists it if it pays."
         )
+    if miss.miss_gap <= LONG_LIFETIME and miss.lapsed_lifetime < LONG_LIFETIME:
+        return "Its five-minute cache had lapsed. It has a one-hour cache from here on, so there is nothing to change."
     if tools and not _began_a_turn(miss):
         return (
             "A tool call, or the prompt for one, outlasted the cache. "
@@ -100,7 +101,7 @@ def _after_an_expiry(miss: Request, tools: Sequence[str]) -> str:
 
 
 def _after_a_resume(miss: Request) -> str:
-    if miss.miss_gap > miss.lifetime:
+    if miss.miss_gap > miss.lapsed_lifetime:
         return "Its cache had expired. Start a new session unless you need the old one, or /compact before you exit."
     return "Its cache was still warm. Over a short break, leave a long session open instead of exiting."
 
@@ -142,20 +143,8 @@ def _next_step(miss: Request, circumstances: Circumstances) -> str:
         known = "Only the start survived, about as much as the tools and system prompt."
     else:
         known = "The tools, system prompt and earliest messages survived."
-    if not _began_a_turn(miss):
-        return f"{known} {_if_it_recurs(miss)}"
-    if _drops_thinking(miss.model):
-        return (
-            f"{known} It came with a new prompt, when this model drops any earlier thinking from the conversation. "
-            "Opus 4.5, Sonnet 4.6 and later keep it."
-        )
-    return f"{known} It came with a new prompt. {_if_it_recurs(miss)}"
-
-
-def _drops_thinking(model: str) -> bool:
-    families = _FIRST_TO_KEEP_THINKING.items()
-    is_older = any(model.startswith(family) and version_numbers(model) < first for family, first in families)
-    return is_older or "haiku" in model
+    with_a_prompt = " It came with a new prompt." if _began_a_turn(miss) else ""
+    return f"{known}{with_a_prompt} {_if_it_recurs(miss)}"
 
 
 def _if_it_recurs(miss: Request) -> str:

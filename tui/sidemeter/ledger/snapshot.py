@@ -8,7 +8,7 @@ from msgspec import Struct
 from sidemeter.events import Client, PluginStatus, Stop, Tick
 from sidemeter.ledger.limits import Outlook
 from sidemeter.ledger.tally import Tally
-from sidemeter.request import Kind, Request
+from sidemeter.request import Request
 from sidemeter.units import DAY
 
 State = Literal[
@@ -28,6 +28,7 @@ State = Literal[
 ]
 RowKind = Literal["session", "agent", "teammate", "workflow", "schedule", "remainder"]
 """A remainder is spend that belongs to no one thread: unattributed or unitemised."""
+Split = Literal["agent", "source", "model"]
 
 
 class Cadence(NamedTuple):
@@ -118,8 +119,6 @@ class Row(Struct, frozen=True, gc=False, kw_only=True):
     recent: Tally = Tally()
     rate: int | None = None
     """What it is spending at present, an hour. None if it is not, or has not been for long enough to measure."""
-    by_minute: tuple[int, ...] = ()
-    """Cost in each of the last ten minutes."""
     cache: Cache | None
     cadence: Cadence
     timetable: Timetable | None = None
@@ -156,7 +155,6 @@ class Session(NamedTuple):
     """The part of `total` that Claude Code counts as this session's: all but its teammates in panes."""
     recent: Tally
     rate: int | None
-    by_minute: tuple[int, ...]
     clients: Mapping[str, Client]
     """By session: its own, and those of its teammates in panes."""
     plugins: Mapping[str, PluginStatus]
@@ -197,9 +195,13 @@ class Period(NamedTuple):
     until: int
     step: int
     slots: dict[int, Tally]
-    by_kind: dict[Kind, Tally]
-    by_model: dict[str, Tally]
+    splits: Mapping[Split, Mapping[str, Mapping[int, Tally]]]
+    """The slots of each agent, source and model. They may reach outside the period."""
     total: Tally
+    misses: tuple[Request, ...] = ()
+    """Oldest first."""
+    names: Mapping[str, str] = {}
+    """Of its threads."""
 
 
 class Alert(NamedTuple):

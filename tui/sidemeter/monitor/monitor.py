@@ -91,6 +91,9 @@ class Monitor:
             loading=self.collector.loading,
         )
 
+    def current(self) -> Snapshot:
+        return self.latest or self.snapshot()
+
     async def look(self) -> Snapshot:
         return await asyncio.to_thread(self._lookout.look, self._note_pauses())
 
@@ -194,7 +197,7 @@ class Monitor:
             heard = reader.properties(int, "heard")
         receiver_failed = any(name.startswith("otlp") for name in problems)
         for name, source, failed in (
-            ("otlp", "otlp", receiver_failed),
+            ("telemetry", "otlp", receiver_failed),
             ("debug log", "debug", "files" in problems),
             ("transcripts", "transcript", "files" in problems),
         ):

@@ -13,10 +13,10 @@ from sidemeter.ledger.facts import Facts, Live, Run, facts
 from sidemeter.ledger.judge import last_works
 from sidemeter.ledger.latest import Latest, latest_of
 from sidemeter.ledger.prices import Prices
-from sidemeter.ledger.rates import RATE_WINDOW, sum_of_rates
-from sidemeter.ledger.recent import RECENT, Recent
-from sidemeter.ledger.snapshot import Session, Snapshot
-from sidemeter.ledger.tally import STEP
+from sidemeter.ledger.rates import RATE_WINDOW, since_last_break, sum_of_rates
+from sidemeter.ledger.recent import RECENT
+from sidemeter.ledger.snapshot import Period, Session, Snapshot
+from sidemeter.ledger.tally import STEP, Tally
 from sidemeter.ledger.threads import Thread
 from sidemeter.monitor.window import LONGEST, Window
 from sidemeter.request import UNATTRIBUTED
@@ -29,6 +29,7 @@ RANGES = (10 * MINUTE, HOUR, 6 * HOUR, DAY, 7 * DAY)
 _ENDED_SHOWN_FOR = HOUR
 _MOST_SESSIONS = 60
 _MISSES_SHOWN = 30
+_MOST_SPIKES = 1000
 _MOST_KEPT = 200
 """Of a thread's latest requests of any one sort."""
 
@@ -53,7 +54,7 @@ class Viewer:
         self._facts: dict[str, Facts] = {}
         self._members: dict[str, dict[str, Facts]] = {}
         """By session: its threads, and any agent that spent in it before /clear moved it on."""
-        self._recents: dict[str, Recent] = {}
+        self._recents: dict[str, Tally] = {}
         self._sessions: dict[str, Session] = {}
         self._leads: dict[str, str] = {}
         """The session that each teammate in a pane stands under."""
@@ -188,7 +189,7 @@ class Viewer:
         summaries = Summaries() if thread.is_main else requests.summaries(key, since, _MOST_KEPT)
         ticks = self.reader.marks(Tick, key, since) if thread.is_agent else []
         unreported = requests.work_times(key, max(since, thread.last_reported), _MOST_KEPT)
-        payments = requests.payments(key, thread.last_at - RATE_WINDOW, _MOST_KEPT)
+        payments = since_last_break(requests.payments(key, thread.last_at - RATE_WINDOW, _MOST_KEPT))
         return latest_of(tail, summaries, ticks, unreported, self._prices)._replace(payments=payments)
 
     def _session(self, key: str, now: int) -> Session:
@@ -245,6 +246,16 @@ class Viewer:
             rate=None,
             limits=tuple(self.reader.outlooks(now)),
             sessions=(),
-            period=self._overall.period if self._overall and is_graph_kept else self._window.period(now, length),
+            period=self._overall.period if self._overall and is_graph_kept else self._period(now, length),
             misses=tuple(self.reader.misses(Query(now - RECENT), most=_MISSES_SHOWN)),
         )
+
+    def _period(self, now: int, length: int) -> Period:
+        period = self._window.period(now, length)
+        misses = tuple(self.reader.misses(Query(period.since), most=_MOST_SPIKES))
+        known = self._overall.period.names if self._overall else {}
+        threads = period.splits["agent"].keys()
+        names = {key: self._facts[key].row.name if key in self._facts else known.get(key, "") for key in threads}
+        if unnamed := [key for key, name in names.items() if not name]:
+            names |= self.reader.threads.titles(unnamed)
+        return period._replace(misses=misses, names=names)

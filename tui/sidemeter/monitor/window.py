@@ -3,8 +3,8 @@
 from collections import defaultdict
 from operator import itemgetter
 
-from sidemeter.ledger.recent import RECENT, Recent, recent
-from sidemeter.ledger.snapshot import Period
+from sidemeter.ledger.recent import RECENT, recent
+from sidemeter.ledger.snapshot import Period, Split
 from sidemeter.ledger.tally import SLOT, STEP, Tally, grouped, total
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query, Sums
@@ -13,13 +13,15 @@ from sidemeter.units import FOREVER, HOUR
 LONGEST = HOUR
 """A longer period is drawn from the rollup."""
 
+Slots = dict[str, dict[int, Tally]]
+
 
 class Window:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._by_source: dict[int, Sums] = {}
         """Each step's sums by kind and model."""
-        self._by_thread: dict[str, dict[int, Tally]] = {}
+        self._by_thread: Slots = {}
         self._stamps: dict[int, str] = {}
 
     def refresh(self, now: int, length: int) -> None:
@@ -31,7 +33,7 @@ class Window:
             self._stamps = stamps
             self._read(start, min(changed, default=FOREVER))
 
-    def recent(self, thread: str, now: int) -> Recent:
+    def recent(self, thread: str, now: int) -> Tally:
         return recent(self._by_thread.get(thread, {}).items(), now)
 
     def threads(self) -> set[str]:
@@ -39,7 +41,7 @@ class Window:
 
     def overall(self, now: int) -> Tally:
         steps = ((step, tally) for step, sums in self._by_source.items() for _, tally in sums)
-        return recent(steps, now).tally
+        return recent(steps, now)
 
     def period(self, now: int, length: int) -> Period:
         step = STEP if length <= LONGEST else SLOT
@@ -47,10 +49,17 @@ class Window:
         since = until - length
         if step == STEP:
             sums = [row for start, rows in self._by_source.items() if since <= start < until for row in rows]
+            by_thread = self._by_thread
         else:
-            sums = self._reader.sums.by(Query(since, until), "slot", "kind", "model")
-        by_step, by_kind, by_model = (grouped(sums, itemgetter(index)) for index in range(3))
-        return Period(since, until, step, by_step, by_kind, by_model, total(by_kind.values()))
+            sums = self._reader.sums.by(Query(since, until), "slot", "kind", "model", "thread")
+            by_thread = _slots_of_each(sums, 3)
+        splits: dict[Split, Slots] = {
+            "agent": by_thread,
+            "source": _slots_of_each(sums, 1),
+            "model": _slots_of_each(sums, 2),
+        }
+        slots = grouped(sums, itemgetter(0))
+        return Period(since, until, step, slots, splits, total(slots.values()))
 
     def _read(self, start: int, since: int) -> None:
         sums = self._reader.sums.by_step(since, "kind", "model", "thread")
@@ -64,3 +73,11 @@ class Window:
         for (step, thread), tally in grouped(sums, itemgetter(0, 3)).items():
             by_thread[thread][step] = tally
         self._by_source, self._by_thread = by_source, by_thread
+
+
+def _slots_of_each(sums: Sums, index: int) -> Slots:
+    """By the value at that place in the keys, which begin with their slot."""
+    found: Slots = {}
+    for (slot, value), tally in grouped(sums, itemgetter(0, index)).items():
+        found.setdefault(value, {})[slot] = tally
+    return found

@@ -24,7 +24,7 @@ _NAMED_IN_TEXT, _NAMED_AS_DATA = 4, 20
 _WHOSE_CACHE = {"main_long_cache": "main", "long_cache": "agent"}
 
 
-def _gainers(advice: Advice) -> list[str]:
+def gainers(advice: Advice) -> list[str]:
     gainers = [name for name, saving in advice.savings.items() if saving > 0]
     return sorted(gainers, key=lambda name: (-advice.savings[name], name))
 
@@ -33,7 +33,7 @@ _COLUMNS = (
     Column[Advice]("kind", "KIND", TEXT, lambda each: each.kind),
     Column[Advice]("saving_usd", "SAVING $", MONEY, lambda each: each.saving),
     Column[Advice]("title", "ADVICE", TEXT, lambda each: each.title),
-    Column[Advice]("concerns", "CONCERNS", NAMES, lambda each: _gainers(each)[:_NAMED_AS_DATA]),
+    Column[Advice]("concerns", "CONCERNS", NAMES, lambda each: gainers(each)[:_NAMED_AS_DATA]),
     Column[Advice]("setting", "SETTING", TEXT, lambda each: each.setting),
     Column[Advice]("side_effect", "SIDE EFFECT", TEXT, lambda each: each.side_effect),
 )
@@ -53,6 +53,7 @@ def _evidence(reader: Reader, query: Query, now: int) -> Evidence:
     offers = _by_thread(reader.marks(Offered))
     # A setting reaches beyond a filter, so any use in the period keeps a server or a skill.
     everything = Query(query.since, query.until)
+    skills = {each.skill_used for marks in offers.values() for each in marks if query.since <= each.at < query.until}
     large = costs.dearest(query, above_tokens=OVERSIZED)
     return Evidence(
         sums=sums,
@@ -61,7 +62,7 @@ def _evidence(reader: Reader, query: Query, now: int) -> Evidence:
         offers=offers,
         large_results=[LargeResult(each.name, each.tokens, each.cost) for each in large],
         tools_used=costs.names_called(everything) if offers else set(),
-        skills_used=set(reader.sums.values_of("skill", everything) if offers else ()) - {""},
+        skills_used={*skills, *(reader.sums.values_of("skill", everything) if offers else ())} - {""},
         titles=reader.threads.titles({group.session for group, _ in sums}),
         client_version=reader.client_version(),
         rates=cache(lambda model: prices.rates(Usage(model), now)),
@@ -81,7 +82,7 @@ def _is_taken(reader: Reader, query: Query, advice: Advice) -> bool:
     if advice.kind not in _WHOSE_CACHE:
         return False
     theirs = query.narrowed(kind=[_WHOSE_CACHE[advice.kind]])
-    latest = reader.latest_request(theirs)
+    latest = next(reader.newest_requests(theirs), None)
     if not (latest and latest.lifetime == LONG_LIFETIME):
         return False
     return not any(miss.miss_cause == "lifetime_fell" for miss in reader.misses(theirs))
@@ -98,12 +99,17 @@ def advice_lines(found: Table[Advice], period: str, width: int) -> list[Line]:
         return wrapped(f"Nothing worth changing {period}.", width, "good")
     lines = wrapped(f"What each change alone would have saved {period}", width, "title")
     for each in found.rows:
-        gainers = _gainers(each)
-        named = ", ".join(f"{name} ({money(each.savings[name])})" for name in gainers[:_NAMED_IN_TEXT])
-        more = f" and {len(gainers) - _NAMED_IN_TEXT:,} more" if len(gainers) > _NAMED_IN_TEXT else ""
-        lines.append([])
-        lines += wrapped(f"{money(each.saving, estimated=True)} {each.title}", width, "strong")
-        lines += wrapped(f"For {named}{more}.", width, lead="  ")
-        lines += wrapped(each.setting, width, "accent", lead="  ")
-        lines += wrapped(each.side_effect, width, "dim", lead="  ")
+        lines += [[], *paragraph(each, width)]
     return lines
+
+
+def paragraph(advice: Advice, width: int) -> list[Line]:
+    names = gainers(advice)
+    named = ", ".join(f"{name} ({money(advice.savings[name])})" for name in names[:_NAMED_IN_TEXT])
+    more = f" and {len(names) - _NAMED_IN_TEXT:,} more" if len(names) > _NAMED_IN_TEXT else ""
+    return [
+        *wrapped(f"{money(advice.saving, estimated=True)} {advice.title}", width, "strong"),
+        *wrapped(f"For {named}{more}.", width, lead="  "),
+        *wrapped(advice.setting, width, "accent", lead="  "),
+        *wrapped(advice.side_effect, width, "dim", lead="  "),
+    ]

@@ -2,14 +2,11 @@
 
 from collections.abc import Iterable
 
-from sidemeter.layout import Line, styled
 from sidemeter.ledger.limits import Outlook, limit_name, window_name
-from sidemeter.ledger.snapshot import Row, Timetable
+from sidemeter.ledger.snapshot import Cache, Row, Timetable
 from sidemeter.ledger.tally import Tally
 from sidemeter.request import Request
-from sidemeter.units import amount, clock_time, countdown, money, percent, plural, span
-
-_POOR_HIT_RATE, _LOW_HIT_RATE = 0.5, 0.8
+from sidemeter.units import amount, clock_time, countdown, money, plural, span
 
 
 def cost_text(tally: Tally, sign: bool = False) -> str:
@@ -23,13 +20,12 @@ def extra_text(miss: Request) -> str:
     return f"+{amount(miss.miss_cost)}" if miss.basis != "unpriced" else "+?"
 
 
-def hit_rate(tally: Tally) -> Line:
-    rate = tally.hit_rate
-    if rate is None:
-        return styled("–", "dim")
-    if not tally.misses:  # a cold start is low too, and is no fault
-        return styled(percent(rate), "good" if rate >= _LOW_HIT_RATE else "text")
-    return styled(f"▲{percent(rate)}", "bad" if rate < _POOR_HIT_RATE else "warn")
+def warmth(cache: Cache, now: int) -> str:
+    is_warm = cache.expires > now
+    when = f"cold in {countdown(cache.expires - now)}" if is_warm else "cold"
+    if cache.wake_cost is None:
+        return when
+    return f"{when}, {'then ' * is_warm}{money(cache.wake_cost, estimated=True)} to wake"
 
 
 def limit_text(outlook: Outlook, among: Iterable[Outlook], now: int) -> str:

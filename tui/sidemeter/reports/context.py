@@ -32,19 +32,19 @@ def find_session(reader: Reader, wanted: str | None) -> str:
     with reader.database.transaction():
         if wanted:
             return resolve(reader, Query(), "session", wanted)
-        if latest := reader.latest_request(Query().narrowed(kind=["main"])):
+        if latest := next(reader.newest_requests(Query().narrowed(kind=["main"])), None):
             return latest.session
     raise SidemeterError("no session has made a request yet; `sidemeter doctor` says where it looked")
 
 
-def contexts(reader: Reader, session: str, first: str = "") -> list[ThreadContext]:
-    """The thread `first`, then the main thread, then the agents."""
+def contexts(reader: Reader, session: str) -> list[ThreadContext]:
+    """The main thread, then the agents."""
     with reader.database.transaction():
         prices = reader.prices()
         threads = [
             thread for thread in reader.threads.in_sessions([session]).values() if thread.is_main or thread.is_agent
         ]
-        threads.sort(key=lambda thread: (thread.key != first, not thread.is_main, thread.first_at))
+        threads.sort(key=lambda thread: (not thread.is_main, thread.first_at))
         found = [ThreadContext(thread, _context_of(reader, thread.key, prices)) for thread in threads]
     return [each for each in found if each.context.growth or each.context.parts]
 

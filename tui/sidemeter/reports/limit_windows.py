@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from sidemeter.events import Limit, LimitHit
 from sidemeter.ledger.limits import LEAST_RISE, is_same_window, was_used_elsewhere, window_start
+from sidemeter.ledger.tally import Tally
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
 from sidemeter.units import DAY, FOREVER, SECOND
@@ -37,29 +38,21 @@ class Window(Struct):
 
 def windows(reader: Reader, since: int) -> tuple[list[Window], list[LimitHit]]:
     """Those that had not reset by a time, and the hits since then that do not say which window they were of."""
-    hits = reader.marks(LimitHit, None, since - 7 * DAY)
-    threads = reader.threads.described(hit.thread for hit in hits)
-    sessions = reader.threads.described(thread.session for thread in threads.values())
-    readings, unplaced = [(reading, False) for reading in reader.limit_readings(since)], []
-    for hit in hits:
-        thread = threads[hit.thread]
-        account = sessions[thread.session].account or thread.account
-        if not reader.covers(account) or (hit.resets or hit.at) < since:
-            continue
-        if hit.window and hit.resets:
-            readings.append((Limit(hit.window, hit.at, 100, hit.resets, account), True))
-        else:
-            unplaced.append(hit)
     found: list[Window] = []
-    for reading, is_hit in sorted(readings, key=lambda each: (each[0].account, each[0].window, each[0].resets or 0)):
+    for reading in sorted(reader.limit_readings(since), key=lambda each: (each.account, each.window, each.resets or 0)):
         if not (found and is_same_window(found[-1].last, reading)):
             found.append(Window([]))
         found[-1].readings.append(reading)
-        if is_hit and reading.at not in found[-1].hits:  # a fork copies the line
-            found[-1].hits.append(reading.at)
     for window in found:
         window.readings.sort(key=lambda reading: reading.at)
-    return found, unplaced
+    hits = {hit.at: hit for hit in reader.marks(LimitHit, None, since - 7 * DAY)}  # a fork copies the line
+    for hit in hits.values():
+        as_reading = Limit(hit.window, hit.at, 100, hit.resets, hit.account)
+        for window in found:
+            if is_same_window(window.last, as_reading):
+                window.hits.append(hit.at)
+    unplaced = [hit for hit in hits.values() if not (hit.window and hit.resets)]
+    return found, [hit for hit in unplaced if hit.at >= since and reader.covers(hit.account)]
 
 
 def spending_in(window: Window, models: Sequence[str]) -> Query:
@@ -71,7 +64,7 @@ def spending_in(window: Window, models: Sequence[str]) -> Query:
     return query.narrowed(account=[limit.account]) if limit.account else query
 
 
-def used_elsewhere(reader: Reader, window: Window, spending: Query) -> float:
+def used_elsewhere(reader: Reader, window: Window, spending: Query, spent: Tally) -> float:
     """The points by which it rose with no spend here."""
     readings, points = window.readings, 0.0
     if window_start(window.last):
@@ -80,6 +73,6 @@ def used_elsewhere(reader: Reader, window: Window, spending: Query) -> float:
         rise = after.percent - before.percent
         if rise >= LEAST_RISE and after.at not in window.hits:
             between = spending._replace(since=before.seen_at - _READING_LAGS, until=after.at + _READING_LAGS)
-            if was_used_elsewhere(after.at - before.seen_at, reader.sums.total(between)):
+            if was_used_elsewhere(rise, after.at - before.seen_at, reader.sums.total(between), window.peak, spent):
                 points += rise
     return points

@@ -16,11 +16,11 @@ from sidemeter.units import clock_time, percent, plural, span
 
 _SESSIONS_LISTED, _AGENTS_LISTED = 8, 3
 _WIDEST = 110
-_NO_READINGS = (
+NO_READINGS = (
     "No plan limit has been reported for the present window. "
     "Readings come from the plugin (`sidemeter setup`), on a Claude subscription."
 )
-_ESTIMATE = "~ Shares are estimates, by cost at list price. Use on other devices is not seen here."
+ESTIMATE = "~ Shares are estimates, by cost at list price. Use on other devices is not seen here."
 
 
 class Share(NamedTuple):
@@ -37,12 +37,17 @@ class Share(NamedTuple):
 class Standing(NamedTuple):
     window: Window
     name: str
+    spending: Query
     spent: Tally
     now: int
     outlook: Outlook
     elsewhere: float = 0
     sessions: Sequence[Share] = ()
     agents: Sequence[Share] = ()
+
+    @property
+    def is_present(self) -> bool:
+        return (self.window.last.resets or self.now) >= self.now
 
 
 class Limits(NamedTuple):
@@ -101,16 +106,17 @@ def limits(reader: Reader, query: Query, now: int) -> Limits:
         models, readings = list(reader.prices().by_model), [window.last for window in found]
         for window in found:
             spending, name = spending_in(window, models), limit_name(window.last, readings)
-            standing = Standing(window, name, reader.sums.total(spending), now, _outlook(window, outlooks))
-            if (window.last.resets or now) >= now:
-                present.append(_with_users(reader, standing, spending))
+            standing = Standing(window, name, spending, reader.sums.total(spending), now, _outlook(window, outlooks))
+            if standing.is_present:
+                present.append(with_users(reader, standing))
             elif window.start < query.until:
                 past.append(standing)
     past.sort(key=lambda row: -row.window.start)
     notes = [f"Also {plural(len(unplaced), 'limit hit')} of which the window is not known."] if unplaced else []
+    shown = (_NAME, _STARTED, _RESETS, _PEAK, _COST, _HITS)
     return Limits(
-        Table(present, _key, (*_OF_ANY, *_OF_PRESENT), (_NAME, _PERCENT, _FULL_AT, _RESETS, _COST)),
-        Table(past, _key, _OF_ANY, (_NAME, _STARTED, _RESETS, _PEAK, _COST, _HITS), notes=notes),
+        Table(present, _key, (*_OF_ANY, *_OF_PRESENT), shown),
+        Table(past, _key, _OF_ANY, shown, notes=notes),
     )
 
 
@@ -119,16 +125,13 @@ def _key(row: Standing) -> str:
 
 
 def _outlook(window: Window, outlooks: Sequence[Outlook]) -> Outlook:
-    """Without the plugin, a refused request is all that is known."""
-    if window.last.percent >= 100:
-        return Outlook(window.last, "full")
     return next((each for each in outlooks if is_same_window(each.limit, window.last)), Outlook(window.last))
 
 
-def _with_users(reader: Reader, standing: Standing, spending: Query) -> Standing:
-    sums = reader.sums.by(spending, "session", "thread")
+def with_users(reader: Reader, standing: Standing) -> Standing:
+    sums = reader.sums.by(standing.spending, "session", "thread")
     titles = reader.threads.titles({key for keys, _ in sums for key in keys})
-    elsewhere = used_elsewhere(reader, standing.window, spending)
+    elsewhere = used_elsewhere(reader, standing.window, standing.spending, standing.spent)
     points_here = max(0, standing.outlook.limit.percent - elsewhere)
 
     def shares(tallies: Mapping[tuple[str, str], Tally]) -> list[Share]:
@@ -148,26 +151,26 @@ def _with_users(reader: Reader, standing: Standing, spending: Query) -> Standing
 def limits_document(found: Limits) -> dict[str, Any]:
     present = as_records(found.present)
     for record, row in zip(present, found.present.rows, strict=True):
-        record["sessions"] = as_records(_shares(row.sessions))
-        record["agents"] = as_records(_shares(row.agents))
+        record["sessions"] = as_records(shares_table(row.sessions))
+        record["agents"] = as_records(shares_table(row.agents))
     return {"limits": present, "past": as_records(found.past)}
 
 
-def _shares(rows: Sequence[Share]) -> Table[Share]:
+def shares_table(rows: Sequence[Share]) -> Table[Share]:
     return Table(rows, _SHARE_KEY.value, (_SHARE_KEY, *_OF_SHARES, _SHARE_SESSION), _OF_SHARES)
 
 
 def limits_lines(found: Limits, width: int, now: int) -> list[Line]:
     width, lines = min(width, _WIDEST), list[Line]()
     for row in found.present.rows:
-        lines += [*_standing_lines(row, width, now), []]
-    lines += wrapped(_ESTIMATE if lines else _NO_READINGS, width, "dim")
+        lines += [*standing_lines(row, width, now), *as_lines(shares_table(_nested(row)), width, now), []]
+    lines += wrapped(ESTIMATE if lines else NO_READINGS, width, "dim")
     if found.past.rows:
         lines += [[], *wrapped("Past windows", width, "title")]
     return lines + as_lines(found.past, width, now)
 
 
-def _standing_lines(row: Standing, width: int, now: int) -> list[Line]:
+def standing_lines(row: Standing, width: int, now: int) -> list[Line]:
     limit = row.outlook.limit
     resets = f", resets {clock_time(limit.resets, now)}" if limit.resets else ""
     heading = f"{row.name} limit: {limit.percent:.0f}% used as of {span(now - limit.seen_at)} ago{resets}"
@@ -179,7 +182,7 @@ def _standing_lines(row: Standing, width: int, now: int) -> list[Line]:
             f"It rose {row.elsewhere:.0f} points with next to no spend here: on another device, or in the Claude apps."
         )
         lines += wrapped(text, width, "warn")
-    return lines + as_lines(_shares(_nested(row)), width, now)
+    return lines
 
 
 def _forecast(outlook: Outlook, now: int) -> tuple[str, Role]:
@@ -191,7 +194,8 @@ def _forecast(outlook: Outlook, now: int) -> tuple[str, Role]:
         return f"{pace}, it is full by {clock_time(outlook.full_at, now)}{early}.", "warn"
     if outlook.verdict == "lasts":
         return f"{pace}, it will last until it resets.", "good"
-    return f"No forecast: too few readings in the last {span(pace_span(outlook.limit.window))}.", "dim"
+    lacking = "too few readings" if outlook.pace is None else "too small a rise to measure"
+    return f"No forecast: {lacking} in the last {span(pace_span(outlook.limit.window))}.", "dim"
 
 
 def _nested(standing: Standing) -> list[Share]:

@@ -1,38 +1,61 @@
 """The record of alerts and stops."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from sidemeter.events import Stop
-from sidemeter.layout import Line, wrapped
+from sidemeter.layout import Role
+from sidemeter.reports.table import TEXT, TIME, Column, Table
 from sidemeter.request import Request
 from sidemeter.store.reader import Reader
-from sidemeter.units import DAY, MINUTE, SECOND, clock_time, money, plural
+from sidemeter.units import MINUTE, SECOND, money, plural
 
-_MOST_LISTED = 500
 _WAKES_WITHIN = 10 * SECOND
 _LONGEST_REPLY = 10 * MINUTE
 
 
-def log_lines(reader: Reader, now: int, width: int) -> list[Line]:
-    """Alerts and stops of the last week, newest first."""
+class Entry(NamedTuple):
+    at: int
+    kind: str
+    """An alert's, or `stopped`, `not_stopped` or `fault`."""
+    text: str
+    thread: str = ""
+
+
+_MARKS: dict[str, tuple[str, Role]] = {"stopped": ("■ ", "good"), "not_stopped": ("✗ ", "bad"), "fault": ("✗ ", "warn")}
+_COLUMNS = (
+    Column[Entry]("at", "TIME", TIME, lambda entry: entry.at),
+    Column[Entry](
+        "text",
+        "WHAT HAPPENED",
+        TEXT,
+        lambda entry: entry.text,
+        lambda entry: [_MARKS.get(entry.kind, ("▲ ", "bad")), (entry.text, "text")],
+        least=12,
+    ),
+)
+
+
+def log(reader: Reader, since: int, now: int, faults: Iterable[str] = ()) -> Table[Entry]:
+    """Present faults, and then alerts and stops, newest first."""
     with reader.database.transaction():
-        alerts = reader.newest_alerts(now - 7 * DAY, _MOST_LISTED)
-        stops = [stop for stop in reader.marks(Stop, None, now - 7 * DAY) if stop.step != "stopping"]
+        alerts = reader.newest_alerts(since, -1)
+        stops = [stop for stop in reader.marks(Stop, None, since) if stop.step != "stopping"]
         titles = reader.threads.titles({stop.thread for stop in stops})
         wake_ups = {stop: _wake_up(reader, stop) for stop in stops if stop.wakes}
-    items = [(alert.at, f"▲ {alert.message}") for alert in alerts]
+    entries = [Entry(alert.at, alert.kind, alert.message, alert.thread) for alert in alerts]
     for stop in stops:
-        name = titles[stop.thread]
+        what = f"{titles[stop.thread]}: {stop.reason}"
         if stop.step == "stopped":
-            items.append((stop.at, f"■ Stopped {name}: {stop.reason}{_cost_of(stop, wake_ups, now)}"))
+            entries.append(Entry(stop.at, "stopped", f"Stopped {what}{_cost_of(stop, wake_ups, now)}", stop.thread))
         else:
-            items.append((stop.at, f"✗ Could not stop {name}: {stop.reason}"))
-    lines = wrapped(
-        "Alerts and stops, last 7 days" if items else "No alerts or stops in the last 7 days.", width, "title"
-    )
-    for at, text in sorted(items, reverse=True):
-        lines += wrapped(text, width, lead=f"{clock_time(at, now)} ")
-    return lines
+            entries.append(Entry(stop.at, "not_stopped", f"Could not stop {what}", stop.thread))
+    rows = [*(Entry(now, "fault", fault) for fault in faults), *sorted(entries, reverse=True)]
+    return Table(rows, _key, _COLUMNS, _COLUMNS)
+
+
+def _key(entry: Entry) -> str:
+    return entry.text if entry.kind == "fault" else f"{entry.at} {entry.kind} {entry.thread} {entry.text[:20]}"
 
 
 def _wake_up(reader: Reader, stop: Stop) -> Request | None:

@@ -57,17 +57,17 @@ class Cause(NamedTuple):
     """Of several, the one for most of the money."""
 
 
-def _kept_share(miss: Miss) -> float:
+def kept_share(miss: Miss) -> float:
     kept = miss.request.context.read
     return kept / (kept + miss.request.miss_tokens)
 
 
-def _tools(miss: Miss) -> str:
+def tools_before(miss: Miss) -> str:
     counts = Counter(map(tool_name, miss.tools))
     return ", ".join(name if count == 1 else f"{name} ×{count}" for name, count in counts.items())
 
 
-def _changes(miss: Miss) -> str:
+def what_changed(miss: Miss) -> str:
     return changes(miss.request.miss_parent, miss.request) if miss.request.miss_parent else ""
 
 
@@ -95,7 +95,7 @@ _CAUSE = _Column(
     drop=2,
 )
 _LOST = _Column("lost_tokens", "LOST", TOKENS, lambda miss: miss.request.miss_tokens, drop=6)
-_KEPT = _Column("survived_share", "KEPT", SHARE, _kept_share, drop=3)
+_KEPT = _Column("survived_share", "KEPT", SHARE, kept_share, drop=3)
 _EXTRA = _Column(
     "miss_cost_usd",
     "EXTRA $",
@@ -104,12 +104,12 @@ _EXTRA = _Column(
     lambda miss: styled(extra_text(miss.request), "bad"),
 )
 _GAP = _Column("unused_seconds", "UNUSED", LENGTH, lambda miss: miss.request.miss_gap, drop=4)
-_TOOLS = _Column("tools_before", "TOOLS BEFORE", NAMES, lambda miss: miss.tools, _tools, drop=5, least=12)
+_TOOLS = _Column("tools_before", "TOOLS BEFORE", NAMES, lambda miss: miss.tools, tools_before, drop=5, least=12)
 _TURN = _Column(
     "turn", "TURN", TEXT, lambda miss: miss.request.turn, lambda miss: styled(miss.request.turn[:8], "dim"), drop=7
 )
 _REQUEST = _Column("request", "REQUEST", TEXT, lambda miss: miss.request.request_id or miss.request.key, drop=10)
-_CHANGES = _Column("changes", "CHANGED", TEXT, _changes, drop=9)
+_CHANGES = _Column("changes", "CHANGED", TEXT, what_changed, drop=9)
 _REMEDY = _Column("remedy", "FIX", TEXT, lambda miss: miss.remedy, drop=1)
 _FIELDS = (
     _TIME,
@@ -120,7 +120,7 @@ _FIELDS = (
     _Column("model", "MODEL", TEXT, lambda miss: miss.request.model),
     _Column("survived_tokens", "SURVIVED", TOKENS, lambda miss: miss.request.context.read),
     *(_KEPT, _GAP),
-    _Column("lifetime_seconds", "LIFETIME", LENGTH, lambda miss: miss.request.lifetime),
+    _Column("lifetime_seconds", "LIFETIME", LENGTH, lambda miss: miss.request.lapsed_lifetime),
     *(_TOOLS, _CHANGES),
     _Column("client_cause", "CLIENT SAYS", TEXT, lambda miss: miss.request.client_cause or None),
     _Column("others_missed", "OTHERS", COUNT, lambda miss: miss.others),

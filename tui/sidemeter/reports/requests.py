@@ -1,98 +1,128 @@
-"""One agent's requests."""
+"""Single requests: as a list, one in full, and a thread's as a timeline."""
 
-from itertools import islice
+from collections.abc import Sequence
+from itertools import groupby, pairwise
 
-from sidemeter.layout import Cell, Line, styled, wrapped
+from sidemeter.layout import Cell, Line, Role, bar, columns_chart, ends, facts, styled, wrapped
 from sidemeter.ledger.causes import cause_name
-from sidemeter.ledger.names import short_model
-from sidemeter.ledger.snapshot import Row, Session
-from sidemeter.ledger.unitemised import fullest
-from sidemeter.reports.cells import cost_text, extra_text, situation
-from sidemeter.reports.table import MONEY, SHARE, TEXT, TIME, TOKENS, Column, Table, as_lines
-from sidemeter.request import UNATTRIBUTED, UNITEMISED, Request
-from sidemeter.store.reader import Reader
-from sidemeter.units import DOLLAR, local, money, plural, span
+from sidemeter.ledger.names import short_model, tool_name
+from sidemeter.reports.cells import extra_text
+from sidemeter.reports.misses import Miss, kept_share, tools_before, what_changed
+from sidemeter.reports.table import MONEY, SHARE, TEXT, TIME, TOKENS, Column, Table
+from sidemeter.request import Request
+from sidemeter.store.reader import Reader, Step
+from sidemeter.store.tool_costs import ToolCosts
+from sidemeter.units import DOLLAR, clock_time, local, money, percent, plural, short_money, span, tokens
 
-_MOST_LISTED = 500
-_EXPLAINED = {
-    UNITEMISED: "Claude Code's own total has this much that no source itemised: summaries, titles and compactions "
-    "sent while neither telemetry nor a debug log was being read.",
-    UNATTRIBUTED: "This client does not say which agent these belong to. Update it, or start it with --debug.",
-}
 _KINDS = {"main": "work", "agent": "work", "compaction": "compact"}
+_SOURCES = {"otlp": "telemetry", "debug": "debug log", "total": "Claude Code's own total"}
+_SCALE_WIDTH = 8
 
 
 def _kind(request: Request) -> Cell:
     return styled(_KINDS.get(request.kind, request.kind), "summary" if request.kind == "summary" else "text")
 
 
-def _cost(request: Request) -> Cell:
+def _cost(request: Request) -> str:
     if request.basis == "unpriced":
         return "unpriced"
     return f"{'~' if request.basis == 'estimated' else ''}{request.cost / DOLLAR:.3f}"
 
 
-def _extra(request: Request) -> Cell:
-    return styled(f"▲{extra_text(request)}", "bad") if request.miss_cause else ""
-
-
-def _cause(request: Request) -> Cell:
-    return styled(cause_name(request.miss_cause), "bad") if request.miss_cause else ""
-
-
-def _sources(request: Request) -> str:
-    return ", ".join(each.source for each in request.observations or (request,))
+def _miss(request: Request) -> Cell:
+    return styled(f"{extra_text(request)} {cause_name(request.miss_cause)}", "bad") if request.miss_cause else ""
 
 
 _Column = Column[Request]
 _COLUMNS = (
     _Column("at", "TIME", TIME, lambda each: each.at, lambda each: styled(f"{local(each.at):%H:%M:%S}", "dim")),
-    _Column("source", "KIND", TEXT, lambda each: each.kind, _kind),
+    _Column("source", "KIND", TEXT, lambda each: each.kind, _kind, drop=2),
     _Column("cost_usd", "COST $", MONEY, lambda each: each.cost, _cost),
-    _Column("hit_rate", "HIT", SHARE, lambda each: each.read / each.prompt if each.prompt else None),
-    _Column("miss_cost_usd", "MISS $", MONEY, lambda each: each.miss_cost, _extra),
-    _Column("cause", "CAUSE", TEXT, lambda each: each.miss_cause, _cause, drop=3),
-    _Column("cache_read_tokens", "READ", TOKENS, lambda each: each.read, drop=1),
-    _Column("cache_write_tokens", "WRITE", TOKENS, lambda each: each.write, drop=2),
-    _Column("input_tokens", "INPUT", TOKENS, lambda each: each.input, drop=5),
-    _Column("output_tokens", "OUTPUT", TOKENS, lambda each: each.output, drop=4),
-    _Column("model", "MODEL", TEXT, lambda each: short_model(each.model) + " fast" * each.fast, drop=6),
-    _Column("seen_by", "SEEN BY", TEXT, _sources, drop=7),
+    _Column("prompt_tokens", "SENT", TOKENS, lambda each: each.prompt, drop=3),
+    _Column("hit_rate", "CACHED", SHARE, lambda each: each.read / each.prompt if each.prompt else None, drop=4),
+    _Column("miss_cost_usd", "MISS", TEXT, lambda each: -each.miss_cost, _miss, least=6),
+    _Column("cache_write_tokens", "WRITTEN", TOKENS, lambda each: each.write, drop=5),
+    _Column("output_tokens", "OUTPUT", TOKENS, lambda each: each.output, drop=6),
+    _Column("model", "MODEL", TEXT, lambda each: short_model(each.model) + " fast" * each.fast, drop=7),
 )
 
 
-def requests_lines(reader: Reader, session: Session, row: Row, now: int, width: int) -> list[Line]:
+def requests_table(requests: Sequence[Request]) -> Table[Request]:
+    return Table(requests, lambda request: request.key, _COLUMNS, _COLUMNS)
+
+
+def miss_lines(miss: Miss, width: int, now: int) -> list[Line]:
+    request, kept = miss.request, kept_share(miss)
+    extra = "An unpriced miss" if request.basis == "unpriced" else f"+{money(request.miss_cost)}"
+    survived = f" {percent(kept)} survived, {tokens(request.miss_tokens)} tokens lost"
+    room = max(0, min(20, width - len(survived)))
+    evidence = [
+        ("Agent", miss.name + " (a progress summary)" * (request.kind == "summary")),
+        ("When", clock_time(request.at, now)),
+        ("Cache", f"last used {span(request.miss_gap)} before; lasts {span(request.lapsed_lifetime)}"),
+        ("Tools before", tools_before(miss) or "none"),
+        ("Changed", what_changed(miss)),
+        ("Also missed", f"{plural(miss.others, 'other thread')}, within a minute" if miss.others else ""),
+        ("Request", request.request_id),
+    ]
+    return [
+        *wrapped(f"{extra}: {cause_name(request.miss_cause)}", width, "bad"),
+        *wrapped(miss.remedy, width),
+        [],
+        [(bar(kept, room), "good"), ("·" * (room - len(bar(kept, room))), "bad"), (survived, "text")],
+        *facts(evidence, width),
+    ]
+
+
+def request_lines(reader: Reader, request: Request, width: int, now: int) -> list[Line]:
     with reader.database.transaction():
-        requests = list(islice(reader.requests.newest(row.key), _MOST_LISTED))
-        totals = [total for total in reader.session_totals(row.session) if total.session == row.key]
-    own, facts = row.own, [_EXPLAINED.get(row.key.removeprefix(row.session), "")]
-    if own.misses:
-        facts.append(f"{plural(own.misses, 'miss')} cost {money(own.miss_cost)} extra.")
-    if own.unattended_cost:
-        facts.append(f"{money(own.unattended_cost)} was spent with nobody typing.")
-    if (cadence := row.cadence).hourly and cadence.interval:
-        on_a_miss = f", or {money(cadence.miss_cost, True)} on a miss" if cadence.miss_cost else ""
-        facts.append(
-            f"A summary every {span(cadence.interval)} costs {money(cadence.call_cost or 0, True)}{on_a_miss}: "
-            f"{money(cadence.hourly, True)} an hour while it works."
-        )
-    if totals:
-        claudes = fullest(totals).cost
-        facts.append(
-            f"The session comes to {cost_text(session.counted, sign=True)}; Claude Code last said {money(claudes)}."
-        )
-        if money(claudes) != money(session.counted.cost):
-            facts.append(
-                "Its count trails new requests, forgets a run that crashed, and in a fork includes the parent's."
-            )
-    if row.below is not None:
-        whose = "its agents" if row.kind == "workflow" else "the main thread"
-        facts.append(f"{situation(row, now).capitalize()}. Its requests are listed under {whose}.")
-        own = row.below
-    name = f"{row.shown_name}, main thread" if row.kind == "session" else row.shown_name
-    lines = wrapped(f"{name}: {cost_text(own, sign=True)}, {plural(own.requests, 'request')}", width, "title")
-    lines += wrapped(row.key, width, "dim")
-    lines += [line for fact in facts if fact for line in wrapped(fact, width)]
-    earlier = row.own.requests - sum(request.counted for request in requests)
-    notes = [f"and {earlier:,} earlier"] if earlier > 0 else []
-    return lines + as_lines(Table(requests, lambda request: request.key, _COLUMNS, _COLUMNS, notes=notes), width, now)
+        name, calls = reader.threads.titles([request.thread])[request.thread], ToolCosts(reader).made_by(request)
+    called = [
+        tool_name(call.name) + (f" ({call.outcome})" if call.outcome in ("error", "denied") else "") for call in calls
+    ]
+    sources = [_SOURCES.get(each.source, each.source) for each in request.observations or (request,)]
+    cost = "Unpriced" if request.basis == "unpriced" else money(request.cost, request.basis == "estimated")
+    known = [
+        ("Agent", name),
+        ("Model", short_model(request.model) + ", fast mode" * request.fast),
+        ("From cache", f"{request.read:,} tokens"),
+        ("Into cache", f"{request.write:,} tokens"),
+        ("Not cached", f"{request.input:,} tokens"),
+        ("Output", f"{request.output:,} tokens"),
+        ("Called", ", ".join(called)),
+        ("Known from", " and ".join(sources)),
+        ("Request", request.request_id),
+    ]
+    heading = f"{cost} at {clock_time(request.at, now)}, {_KINDS.get(request.kind, request.kind)}"
+    return [*wrapped(heading, width, "title"), *facts(known, width)]
+
+
+def timeline_lines(steps: Sequence[Step], width: int, height: int, now: int) -> list[Line]:
+    """The size of the context above the cost of each request. Each of the two graphs is `height` lines high."""
+    room = width - _SCALE_WIDTH
+    if len(steps) < 2 or room < 2:
+        return []
+    edges = [column * len(steps) // room for column in range(room + 1)]
+    columns = [steps[start : max(end, start + 1)] for start, end in pairwise(edges)]
+    sizes, costs = [0], [max(step.cost for step in column) for column in columns]
+    for column in columns:
+        sizes.append(max(step.context for step in column) or sizes[-1])
+    roles: list[Role] = ["bad" if any(step.missed for step in column) else "good" for column in columns]
+    context = [styled(row, "accent") for row in columns_chart(sizes[1:], max(sizes), height)]
+    cost = [_coloured(row, roles) for row in columns_chart(costs, max(costs), height)]
+    first, last = (styled(clock_time(step.at, now), "dim") for step in (steps[0], steps[-1]))
+    return [
+        *_with_scale(context, tokens(max(sizes)), "context"),
+        *_with_scale(cost, short_money(max(costs)), "cost"),
+        ends([(" " * _SCALE_WIDTH, "dim"), *first], last, width),
+    ]
+
+
+def _coloured(row: str, roles: Sequence[Role]) -> Line:
+    runs = groupby(zip(row, roles, strict=True), key=lambda cell: cell[1])
+    return [("".join(mark for mark, _ in cells), role) for role, cells in runs]
+
+
+def _with_scale(rows: Sequence[Line], top: str, name: str) -> list[Line]:
+    labels = [top, *[""] * (len(rows) - 2), name]
+    return [[(f"{label:>{_SCALE_WIDTH - 1}} ", "dim"), *row] for label, row in zip(labels, rows, strict=True)]

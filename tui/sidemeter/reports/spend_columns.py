@@ -1,16 +1,15 @@
 """A row of spend, and each column that a split of it can have."""
 
 from collections.abc import Mapping
-from datetime import date
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidemeter.layout import Cell, bar, styled
+from sidemeter.layout import Cell, styled
 from sidemeter.ledger.tally import Tally
 from sidemeter.reports.cells import cost_text
 from sidemeter.reports.table import COUNT, COUNTS, LENGTH, MONEY, SHARE, TEXT, TIME, TOKENS, Column, Table
-from sidemeter.units import amount, money
+from sidemeter.units import amount
 
 
 class SpendRow(Struct):
@@ -101,18 +100,3 @@ def summary_ticks(agents: Table[SpendRow]) -> Table[SpendRow]:
     """The agents that the debug log has ticks of."""
     rows = [row for row in agents.rows if row.sent or row.skipped]
     return replace(agents, rows=rows, shown=[replace(NAME, title="SUMMARY TICKS"), SENT, SKIPPED], total=None, notes=())
-
-
-def at_a_glance(days: Table[SpendRow], width: int) -> Table[SpendRow]:
-    """Newest first, with a bar for each day."""
-    top = max((row.tally.cost for row in days.rows), default=0) or 1
-    room = max(6, width - 24 if width < 70 else min(90, width - 68))
-    day = replace(NAME, title="DAY", cell=lambda row: f"{date.fromisoformat(row.key):%a %b %d}", least=0)
-    bars = replace(
-        COST,
-        title=f"0 to {money(top)}" if room > 16 else "",
-        type=TEXT,
-        cell=lambda row: styled(bar(row.tally.cost / top, room).ljust(room), "accent"),
-    )
-    shown = [day, COST, bars, HIT_RATE, MISS_COST, SUMMARY_COST, replace(REQUESTS, drop=11)]
-    return replace(days, rows=days.rows[::-1], shown=shown, total=None)

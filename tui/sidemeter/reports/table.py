@@ -56,6 +56,12 @@ class Column(Struct, Generic[R], frozen=True):
     """Where width is short the highest goes first. Zero stays."""
     least: int = 0
     """If set, it may be cut down to this width before others are dropped."""
+    width: int = 0
+    """If set, it has this width whatever it holds, so that a live table keeps still."""
+
+    @property
+    def shape(self) -> layout.Column:
+        return layout.Column(self.title, self.type.left, self.drop, self.least, self.width)
 
     def data(self, rows: Sequence[R]) -> list[object]:
         values, convert = map(self.value, rows), self.type.as_data
@@ -104,7 +110,7 @@ def as_lines(table: Table[R], width: int, now: int) -> list[Line]:
     """A heading, a line for each row, the total and the notes."""
     lines: list[Line] = []
     if table.rows:
-        columns = [layout.Column(each.title, each.type.left, each.drop, each.least) for each in table.shown]
+        columns = [each.shape for each in table.shown]
         rows = table.rows if table.total is None else [*table.rows, table.total]
         lines = layout.table(columns, _by_row(column.texts(rows, now) for column in table.shown), width)
         if table.total is not None:

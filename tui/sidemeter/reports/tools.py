@@ -94,8 +94,7 @@ def tools(reader: Reader, query: Query, progress: Progress = lambda _: None) -> 
     costs = ToolCosts(reader)
     costs.refresh(query, progress)
     with reader.database.transaction():
-        by_tool, dearest = costs.by_tool(query), costs.dearest(query, _RESULTS_LISTED)
-        titles = reader.threads.titles({key for each in dearest for key in (each.session, each.thread)})
+        by_tool, dearest = costs.by_tool(query), results(reader, costs.dearest(query, _RESULTS_LISTED))
     rows = [ToolRow(key, tool_name(key), server_of(key), sums) for key, sums in by_tool.items()]
     servers = _servers(rows)
 
@@ -104,12 +103,17 @@ def tools(reader: Reader, query: Query, progress: Progress = lambda _: None) -> 
         return -group.sums.cost, group.key, -row.sums.cost, row.key
 
     whole = ToolRow("", "Total", "", _total(by_tool.values()))
-    results = [ResultRow(each, titles[each.session], titles[each.thread]) for each in dearest]
     return Tools(
         Table(sorted(rows, key=place), _KEY.value, _FIELDS, (_NAME, *_FIGURES), whole, [_METHOD]),
         Table(sorted(servers.values(), key=place), _KEY.value, (_KEY, *_FIGURES, _UNPRICED), (_NAME, *_FIGURES)),
-        Table(results, _CALL.value, (_CALL, *_OF_RESULTS, _THREAD), _OF_RESULTS),
+        dearest,
     )
+
+
+def results(reader: Reader, found: Sequence[SingleResult]) -> Table[ResultRow]:
+    titles = reader.threads.titles({key for each in found for key in (each.session, each.thread)})
+    rows = [ResultRow(each, titles[each.session], titles[each.thread]) for each in found]
+    return Table(rows, _CALL.value, (_CALL, *_OF_RESULTS, _THREAD), _OF_RESULTS)
 
 
 def tools_document(found: Tools) -> dict[str, Any]:
@@ -126,7 +130,11 @@ def tools_lines(found: Tools, period: str, width: int, now: int) -> list[Line]:
     if not (found.tools.rows and found.tools.total):
         return wrapped(f"No tool calls {period}. They are read from transcripts.", width, "dim")
     nested = _under_servers(found.tools.rows, {row.key: row for row in found.servers.rows})
-    lines = wrapped(f"Tool results cost {money(found.tools.total.sums.cost, True)} to carry {period}", width, "title")
+    whole = found.tools.total.sums
+    cost = (
+        "an unknown sum" if whole.unpriced and not whole.cost else money(whole.cost, True) + "+?" * bool(whole.unpriced)
+    )
+    lines = wrapped(f"Tool results cost {cost} to carry {period}", width, "title")
     lines += as_lines(replace(found.tools, rows=nested), width, now)
     if found.results.rows:
         lines += [[], *wrapped("The dearest single results", width, "title"), *as_lines(found.results, width, now)]

@@ -23,6 +23,8 @@ from sidemeter.units import amount, clock_time, day_of, local, money, percent, p
 
 _DAYS_COMPARED = 30
 _CONTRIBUTORS = 3
+_MOST_SEARCHED = 2000
+_LEAST_RESULT_SHARE = 0.01
 _WIDEST = 110
 _NAMES: dict[Purpose, str] = {
     "misses": "cache misses",
@@ -46,15 +48,18 @@ class Why(NamedTuple):
     parts: Table[PartRow]
     usual_day: int | None
     days: int
-    """How many had any of the spend."""
-    contributors_by: str
-    contributors: Table[SpendRow]
+    """From the first with any of the spend to the last."""
     dearest_miss: Request | None
     dearest_result: SingleResult | None
 
     @property
     def times_usual(self) -> float | None:
         return round(self.spent.cost / self.usual_day, 2) if self.usual_day else None
+
+
+class Contributors(NamedTuple):
+    by: str
+    table: Table[SpendRow]
 
 
 def _cost(row: PartRow) -> str:
@@ -73,24 +78,23 @@ _BAR = Column[PartRow](
 
 
 def why(reader: Reader, query: Query) -> Why:
-    ToolCosts(reader).refresh(query, lambda _: None)
-    by, contributors = _contributors(reader, query)
     with reader.database.transaction():
-        sums = reader.sums.by(query, "kind", "model", "slot")
-        spent, slots = total(tally for _, tally in sums), sorted({slot for (_, _, slot), _ in sums})
-        groups = [Spent(kind, model, tally) for (kind, model), tally in grouped(sums, lambda key: key[:2]).items()]
-        misses = reader.misses(query)
-        costs = by_purpose(groups, misses, reader.prices(), max(slots, default=0))
-        return Why(
-            spent=spent,
-            parts=_parts(costs, spent),
-            usual_day=_usual_before(reader, slots[0]) if slots else None,
-            days=len({local(slot).date() for slot in slots}),
-            contributors_by=by,
-            contributors=contributors,
-            dearest_miss=max(misses, key=lambda miss: miss.miss_cost, default=None),
-            dearest_result=next(iter(ToolCosts(reader).dearest(query, most=1)), None),
-        )
+        groups = [Spent(kind, model, tally) for (kind, model), tally in reader.sums.by(query, "kind", "model")]
+        spent, (first, last) = total(group.tally for group in groups), reader.sums.span(query) or (0, 0)
+        costs = by_purpose(groups, reader.tokens_missed(query), reader.prices(), last)
+        usual, miss = _usual_before(reader, query, first) if first else None, reader.dearest_miss(query)
+    days = (local(last).date() - local(first).date()).days + 1
+    return Why(spent, _parts(costs, spent), usual, days, miss, _dearest_result(reader, query, spent))
+
+
+def _dearest_result(reader: Reader, query: Query, spent: Tally) -> SingleResult | None:
+    """Among very many requests one result means little, and takes long to find."""
+    if spent.requests > _MOST_SEARCHED:
+        return None
+    costs = ToolCosts(reader)
+    costs.refresh(query, lambda _: None)
+    with reader.database.transaction():
+        return next(iter(costs.dearest(query, most=1)), None)
 
 
 def compared_from(since: int) -> int:
@@ -98,15 +102,17 @@ def compared_from(since: int) -> int:
     return start_of(local(since).date() - timedelta(_DAYS_COMPARED))
 
 
-def _usual_before(reader: Reader, moment: int) -> int | None:
-    sums = reader.sums.by(Query(compared_from(moment), day_of(moment).start), "slot")
+def _usual_before(reader: Reader, query: Query, moment: int) -> int | None:
+    """Under the same filters, apart from those that pick out a single piece of work."""
+    lasting = {name: values for name, values in query.filters.items() if name not in ("session", "thread", "turn")}
+    sums = reader.sums.by(Query(compared_from(moment), day_of(moment).start, lasting), "slot")
     return usual_day([tally.cost for tally in grouped(sums, lambda key: local(key[0]).date()).values()])
 
 
 def _parts(costs: dict[Purpose, int], spent: Tally) -> Table[PartRow]:
     rows = []
     for purpose, cost in costs.items():
-        if purpose == "summaries" and not spent.are_summaries_known:
+        if (purpose == "summaries" and not spent.are_summaries_known) or (spent.unpriced and not spent.cost):
             rows.append(PartRow(purpose, None, None))
         elif cost or purpose != "unitemised":
             rows.append(PartRow(purpose, cost, cost / spent.cost if spent.cost else None))
@@ -114,7 +120,7 @@ def _parts(costs: dict[Purpose, int], spent: Tally) -> Table[PartRow]:
     return Table(rows, _KEY.value, fields=(_KEY, *_OF_PARTS), shown=(*_OF_PARTS, _BAR))
 
 
-def _contributors(reader: Reader, query: Query) -> tuple[str, Table[SpendRow]]:
+def contributors(reader: Reader, query: Query) -> Contributors:
     """Sessions; within one session its turns; and within one turn its agents."""
     for by in ("session", "turn", "agent"):
         table = spend(reader, by, query)
@@ -123,10 +129,10 @@ def _contributors(reader: Reader, query: Query) -> tuple[str, Table[SpendRow]]:
     wanted = ("name", "key", "project", "cost_usd", "share", "requests", "miss_cost_usd")
     shown = [column for column in table.shown if column.name in wanted]
     fields = [*table.fields, spend_columns.share_of(table.total.tally if table.total else Tally())]
-    return by, replace(table, rows=table.rows[:_CONTRIBUTORS], fields=fields, shown=shown, total=None)
+    return Contributors(by, replace(table, rows=table.rows[:_CONTRIBUTORS], fields=fields, shown=shown, total=None))
 
 
-def why_document(found: Why) -> dict[str, Any]:
+def why_document(found: Why, largest: Contributors) -> dict[str, Any]:
     return {
         "cost_usd": usd(found.spent.cost),
         "requests": found.spent.requests,
@@ -134,34 +140,43 @@ def why_document(found: Why) -> dict[str, Any]:
         "parts": as_records(found.parts),
         "usual_day_usd": None if found.usual_day is None else usd(found.usual_day),
         "times_usual_day": found.times_usual,
-        "contributors_by": found.contributors_by,
-        "contributors": as_records(found.contributors),
+        "contributors_by": largest.by,
+        "contributors": as_records(largest.table),
     }
 
 
-def why_lines(found: Why, subject: str, width: int, now: int) -> list[Line]:
-    width = min(width, _WIDEST)
+def why_heading(found: Why, subject: str, width: int) -> list[Line]:
     if not any(found.spent):
         return wrapped(f"{subject}: nothing was spent.", width, "dim")
-    lines = wrapped(f"{subject}: {cost_text(found.spent, sign=True)}, {_compared(found)}", width, "title")
-    lines += as_lines(found.parts, width, now)
+    return wrapped(f"{subject}: {cost_text(found.spent, sign=True)}{_compared(found)}", width, "title")
+
+
+def why_lines(found: Why, width: int, now: int) -> list[Line]:
+    width = min(width, _WIDEST)
+    lines = as_lines(found.parts, width, now)[1:] if found.spent.cost else []
     if miss := found.dearest_miss:
         extra = "unpriced" if miss.basis == "unpriced" else f"+{money(miss.miss_cost)}"
-        text = f"Dearest miss: {extra} at {clock_time(miss.at, now)} ({cause_name(miss.miss_cause)})."
-        lines += wrapped(f"{text} `sidemeter misses` has the remedies.", width)
-    if (result := found.dearest_result) and result.cost:
+        lines += wrapped(f"Dearest miss: {extra} at {clock_time(miss.at, now)}, {cause_name(miss.miss_cause)}", width)
+    if (result := found.dearest_result) and result.cost > found.spent.cost * _LEAST_RESULT_SHARE:
         carried = f"{tokens(result.tokens)} tokens, re-read {plural(result.rereads, 'time')}"
-        lines += wrapped(f"Dearest result: {money(result.cost, True)} for {tool_name(result.name)}, {carried}.", width)
-    return [*lines, [], *wrapped("The largest contributors", width, "title"), *as_lines(found.contributors, width, now)]
+        lines += wrapped(f"Dearest result: {money(result.cost, True)} for {tool_name(result.name)}, {carried}", width)
+    return lines
+
+
+def contributors_lines(largest: Contributors, width: int, now: int) -> list[Line]:
+    if not largest.table.rows:
+        return []
+    return [
+        [],
+        *wrapped("The largest contributors", width, "title"),
+        *as_lines(largest.table, min(width, _WIDEST), now),
+    ]
 
 
 def _compared(found: Why) -> str:
-    if not (found.usual_day and found.times_usual is not None):
-        return "with too few earlier days to compare"
-    size = (
-        f"{found.times_usual:.1f} times"
-        if found.times_usual >= 1
-        else f"{percent(found.spent.cost / found.usual_day)} of"
-    )
-    over = f", over {found.days} days" if found.days > 1 else ""
-    return f"{size} a usual day ({money(found.usual_day)}){over}"
+    over = f" over {found.days} days" if found.days > 1 else ""
+    if not found.usual_day:
+        return over
+    times = found.spent.cost / found.usual_day
+    size = f"{times:.1f} times" if times >= 1 else f"{percent(times)} of"
+    return f"{over}, {size} a usual day ({money(found.usual_day)})"

@@ -73,6 +73,7 @@ class _Usage(Struct, rename="camel"):
     cost: SessionDollars
     started_at: Millis
     limits: list[_Limit] = []
+    limits_at: Millis | None = None
     first: tuple[Millis, SessionDollars] | None = None
     """The plugin's first reading in this session."""
 
@@ -147,9 +148,10 @@ def parse_report(file: SourceFile, data: memoryview, memory: bytes) -> Parsed:
             )
     if (usage := report.usage) and usage.at in plausible:
         events.append(_total(session, report.run, usage))
+        read_at = min(usage.at, usage.limits_at or usage.at)
         for limit in usage.limits:
             resets = millis(limit.resets_at) if limit.resets_at and 2020 < limit.resets_at.year < 3000 else None
-            events.append(Limit(clean(limit.kind, 20), usage.at, limit.percent_used, resets, file.account))
+            events.append(Limit(clean(limit.kind, 20), read_at, limit.percent_used, resets, file.account))
     if report.context:
         events.append(Breakdown(session, report.at, _parts(report.context), report.context.compacts_at))
     since = {agent.id: agent.since for agent in report.agents}

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from sidemeter.events import Activity, Call, Event, Label
+from sidemeter.events import Activity, Call, Event, Label, Offered
 from sidemeter.ledger.names import unlabelled
 from sidemeter.sources.schedules import WAKE_UP, schedule_events, schedule_key
 from sidemeter.sources.transcript_lines import ToolResult
@@ -21,7 +21,9 @@ def result_events(result: ToolResult, call: Call | None, launcher: Label, at: in
         label = replace(launcher, thread=run, name=name, at=at, role="workflow", task=_text(result.task_id))
         return [label, Activity(run, at, "working")]
     if result.status in ("async_launched", "completed") and (agent := unlabelled(_text(result.agent_id))):
-        label = replace(launcher, thread=agent, default_name=call.description if call else "")
+        label = replace(launcher, thread=agent)
+        if call:
+            label = replace(label, default_name=call.description, reported_type=call.agent_type)
         return [label, Activity(agent, at, "finished", verdict=True)] if result.status == "completed" else [label]
     if call and tool == "CronCreate" and result.id:
         job = _text(result.id)
@@ -35,6 +37,8 @@ def result_events(result: ToolResult, call: Call | None, launcher: Label, at: in
             recurring=result.recurring is True,
             next_run=result.next_fire_at,
         )
+    if tool == "Skill" and (skill := _text(result.command_name)):
+        return [Offered(launcher.parent or session, at, skill_used=skill)]
     if tool == "CronDelete" and result.id:
         return [Activity(schedule_key(session, _text(result.id)), at, "stopped")]
     if tool == "ScheduleWakeup":

@@ -119,7 +119,7 @@ class _Reading:
             elif line.type == "assistant" and message.model != "<synthetic>":
                 self._reply(line, message, at)
             elif line.is_api_error_message:
-                self.events += limit_hits(self.thread, line, message, at)
+                self.events += limit_hits(self.thread, self.file.account, line, message, at)
             self.signs.append((line, at))
         del interlude.lines[:-LINES_KEPT]
         if lines and lines[-1].type == "cost-state" and memory.totals.exits:

@@ -110,6 +110,7 @@ class ToolResult(Struct, rename="camel", gc=False):
     next_fire_at: Any = None
     scheduled_for: Any = None
     stopped: Any = None
+    command_name: Any = None
 
 
 class QuotaLimits(Struct, rename="camel", gc=False):

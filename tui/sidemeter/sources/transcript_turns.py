@@ -8,7 +8,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidemeter.events import LAUNCHES, Activity, Call, Doing, LimitHit
+from sidemeter.events import LAUNCHES, Activity, Call, Doing, Limit, LimitHit
 from sidemeter.ledger.names import unlabelled
 from sidemeter.request import Origin
 from sidemeter.sources.agent_files import VERDICTS
@@ -41,6 +41,7 @@ class _ToolInput(Struct):
     command: Any = None
     cron: Any = None
     description: Any = None
+    subagent_type: Any = None
 
 
 def classify(line: Line, content: str | list[Block] | None) -> tuple[Input, Origin]:
@@ -76,9 +77,13 @@ def notified_activity(text: str, at: int) -> list[Activity]:
     return [Activity(unlabelled(notification[1]), at, "parked" if parked else state, verdict=True)]
 
 
-def limit_hits(thread: str, error: Line, message: Message, at: int) -> list[LimitHit]:
+def limit_hits(thread: str, account: str, error: Line, message: Message, at: int) -> list[LimitHit | Limit]:
+    """A refusal that names its window is a reading of it too."""
     after = _after_error(thread, error, _opening(message.content or ""), at)
-    return [LimitHit(thread, at, after.detail, after.resets)] if after.state == "limited" else []
+    if after.state != "limited":
+        return []
+    hit = LimitHit(thread, at, after.detail, after.resets, account)
+    return [hit, Limit(hit.window, at, 100, hit.resets, account)] if hit.window and hit.resets else [hit]
 
 
 def _after_line(doing: Activity, line: Line, at: int, is_main: bool) -> Activity:
@@ -122,8 +127,9 @@ def _call(block: Block, at: int) -> Call:
         given = decode_json(memoryview(block.input), _ToolInput)
     command = command_checksum(given.command) if isinstance(given.command, str) else 0
     cron = clean(str(given.cron)) if block.name == "CronCreate" else ""
-    is_launch = block.name in LAUNCHES and isinstance(given.description, str)
-    return Call(block.id, clean_word(block.name), at, command, cron, clean(given.description) if is_launch else "")
+    launched = (given.description, given.subagent_type) if block.name in LAUNCHES else ("", "")
+    description, agent_type = (clean(each) if isinstance(each, str) else "" for each in launched)
+    return Call(block.id, clean_word(block.name), at, command, cron, description, agent_type)
 
 
 def _after_error(thread: str, line: Line, text: str, at: int) -> Activity:

@@ -1,7 +1,7 @@
 """Every question asked of the store. Those about requests, threads and sums are under those names."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from msgspec import json
 
@@ -28,6 +28,16 @@ M = TypeVar("M", bound=Mark)
 _LONGEST_WINDOW = 32 * DAY
 
 
+class Step(NamedTuple):
+    """A request, for a timeline."""
+
+    at: int
+    context: int
+    """Zero for one that does not carry the conversation on."""
+    cost: int
+    missed: bool
+
+
 class Reader:
     def __init__(self, database: Database, accounts: Sequence[str] | None = None) -> None:
         """Figures cover only `accounts`, if they are given, any that share their files, and what belongs to none."""
@@ -44,9 +54,19 @@ class Reader:
 
     def misses(self, query: Query, most: int = -1) -> list[Request]:
         """The newest so many, oldest first."""
-        condition, values = self.sums.condition(query.filters)
-        where = f"miss_cause != '' AND at >= ? AND at < ? AND {condition} ORDER BY at DESC LIMIT ?"
-        return sorted(self.requests.select(where, query.since, query.until, *values, most), key=in_order)
+        where, values = self._missed(query)
+        return sorted(self.requests.select(f"{where} ORDER BY at DESC LIMIT ?", *values, most), key=in_order)
+
+    def tokens_missed(self, query: Query) -> dict[tuple[str, str], int]:
+        """By kind and model."""
+        where, values = self._missed(query)
+        sql = f"SELECT kind, model, sum(miss_tokens) FROM requests WHERE {where} GROUP BY kind, model"
+        return {(kind, model): lost for kind, model, lost in self._run(sql, values)}
+
+    def dearest_miss(self, query: Query) -> Request | None:
+        where, values = self._missed(query)
+        dearest = f"SELECT id FROM requests WHERE {where} ORDER BY miss_cost DESC, miss_tokens DESC"
+        return next(self.requests.select(f"id = ({dearest})", *values), None)
 
     def miss_times(self, causes: Iterable[str], since: int, until: int) -> list[tuple[int, str]]:
         """With their threads, oldest first."""
@@ -65,10 +85,15 @@ class Reader:
             GROUP BY session ORDER BY max(slot) DESC, session LIMIT ?"""
         return [session for (session,) in self._run(query, (since - SLOT, *values, since, count))]
 
-    def latest_request(self, query: Query) -> Request | None:
-        condition, values = self.sums.condition(query.filters)
-        where = f"at >= ? AND at < ? AND {condition} ORDER BY at DESC"
-        return next(self.requests.select(where, query.since, query.until, *values), None)
+    def newest_requests(self, query: Query) -> Iterator[Request]:
+        where, values = self._within(query)
+        return self.requests.select(f"{where} ORDER BY at DESC", *values)
+
+    def steps_of(self, query: Query) -> list[Step]:
+        """Oldest first."""
+        where, values = self._within(query)
+        columns = "at, iif(kind IN ('main', 'agent'), input + read + write, 0), cost, miss_cause != ''"
+        return list(map(Step._make, self._run(f"SELECT {columns} FROM requests WHERE {where} ORDER BY at", values)))
 
     def project_names(self) -> dict[str, str]:
         """Told apart among all that are stored, so that each project has one name everywhere."""
@@ -83,10 +108,14 @@ class Reader:
     def turns(self, keys: Iterable[str]) -> dict[str, Turn]:
         return {row[0]: Turn(*row) for row in self._run(f"SELECT * FROM turns WHERE key {AMONG}", (as_list(keys),))}
 
+    def turn_times(self, schedule: str) -> dict[str, int]:
+        """Of the turns that it started, oldest first."""
+        query = "SELECT key, at FROM turns WHERE schedule != '' AND schedule = ? ORDER BY at"
+        return dict(self._run(query, (schedule,)).fetchall())
+
     def runs(self, schedule: str, session: str) -> list[Run]:
         """Oldest first, each with the agents that it launched."""
-        query = "SELECT key, at FROM turns WHERE schedule != '' AND schedule = ? ORDER BY at"
-        times = dict(self._run(query, (schedule,)).fetchall())
+        times = self.turn_times(schedule)
         spent = dict(self.sums.by(Query().narrowed(session=[session]), "turn")) if times else {}
         return [Run(at, spent.get((turn,), Tally())) for turn, at in times.items()]
 
@@ -180,6 +209,17 @@ class Reader:
         query = """SELECT kind, at, message, thread, cost FROM (SELECT * FROM raised_alerts ORDER BY rowid DESC LIMIT ?)
             WHERE at >= ?"""
         return [Alert(*row) for row in self._run(query, (count, since))]
+
+    def _within(self, query: Query) -> tuple[str, list[object]]:
+        """Requests have no index of their sessions or turns, so the rollup says which threads to look in."""
+        if query.filters.keys() & {"session", "turn"} and "thread" not in query.filters:
+            query = query.narrowed(thread=self.sums.values_of("thread", query))
+        condition, values = self.sums.condition(query.filters)
+        return f"at >= ? AND at < ? AND {condition}", [query.since, query.until, *values]
+
+    def _missed(self, query: Query) -> tuple[str, list[object]]:
+        condition, values = self.sums.condition(query.filters)
+        return f"miss_cause != '' AND at >= ? AND at < ? AND {condition}", [query.since, query.until, *values]
 
     def _counted_after(self, session: str, moment: int) -> int:
         slot = moment // SLOT * SLOT

@@ -72,7 +72,9 @@ class Requests:
 
     def payments(self, thread: str, since: int, most: int) -> list[Payment]:
         """Oldest first."""
-        query = "SELECT at, cost, input + write FROM requests WHERE thread = ? AND at > ? ORDER BY at DESC LIMIT ?"
+        query = (
+            "SELECT at, cost, input + write, turn FROM requests WHERE thread = ? AND at > ? ORDER BY at DESC LIMIT ?"
+        )
         return self._run(query, (thread, since, most)).fetchall()[::-1]
 
     def step_stamps(self, since: int, now: int) -> dict[int, str]:

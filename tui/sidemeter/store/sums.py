@@ -80,6 +80,16 @@ class Summer:
             WHERE at >= ? AND kind != 'unitemised' AND {condition}"""
         return self._summed(source, ("step", *dimensions), [since, *values])
 
+    def span(self, query: Query) -> tuple[int, int] | None:
+        """The first and the last slot with any spend."""
+        condition, values = self.condition(query.filters)
+        index = "" if query.filters else "INDEXED BY rollup_by_time"
+        sql = f"SELECT slot FROM rollup {index} WHERE slot > ? AND slot < ? AND {condition} ORDER BY slot {{}} LIMIT 1"
+        ends = [
+            self._run(sql.format(way), (query.since - SLOT, query.until, *values)).fetchone() for way in ("", "DESC")
+        ]
+        return (ends[0][0], ends[1][0]) if ends[0] else None
+
     def values_of(self, dimension: str, query: Query) -> list[str]:
         """Those in the slots that the query touches."""
         assert dimension in DIMENSIONS

@@ -13,7 +13,7 @@ from sidemeter.store.database import AMONG, Progress, as_list
 from sidemeter.store.reader import Reader
 from sidemeter.store.requests import DIMENSIONS
 from sidemeter.store.sums import Query
-from sidemeter.units import DOLLAR
+from sidemeter.units import DOLLAR, HOUR
 
 _NOTABLE_COST = DOLLAR // 10
 _THREADS_AT_ONCE = 100
@@ -56,6 +56,16 @@ class ToolCosts:
         since = miss.miss_parent.started if miss.miss_parent else miss.at
         return [name for (name,) in self._run(query, (miss.thread, since, miss.started, miss.key))]
 
+    def made_by(self, request: Request) -> list[ToolCall]:
+        query = "SELECT * FROM tool_calls WHERE thread = ? AND at BETWEEN ? AND ? AND request = ? ORDER BY at"
+        rows = self._run(query, (request.thread, request.at - HOUR, request.at + HOUR, request.key))
+        return [ToolCall(*row) for row in rows]
+
+    def maker_of(self, result: SingleResult) -> Request | None:
+        key = "SELECT request FROM tool_calls WHERE thread = ?1 AND at = ?2 AND id = ?3"
+        where = f"thread = ?1 AND at BETWEEN ?2 - {HOUR} AND ?2 + {HOUR} AND key = ({key})"
+        return next(self._reader.requests.select(where, result.thread, result.at, result.id), None)
+
     def names_called(self, query: Query) -> set[str]:
         """By any thread that was active in the query's period."""
         sql = """SELECT DISTINCT name FROM tool_calls
@@ -87,8 +97,10 @@ class ToolCosts:
         rows = self._run(f"SELECT name, {sums} FROM tool_costs WHERE {condition} GROUP BY name", values)
         return {name: ToolSums(*figures) for name, *figures in rows}
 
-    def dearest(self, query: Query, most: int = -1, above_tokens: int = 0) -> list[SingleResult]:
+    def dearest(self, query: Query, most: int = -1, above_tokens: int = 0, tool: str = "") -> list[SingleResult]:
         condition, values = self._condition(query)
+        if tool:
+            condition, values = f"{condition} AND name = ?", [*values, tool]
         sql = f"""SELECT name, session, thread, turn, unpriced,
             dearest_id, dearest_at, dearest_tokens, dearest_rereads, dearest_cost FROM tool_costs
             WHERE dearest_tokens > ? AND {condition} ORDER BY dearest_cost DESC, dearest_tokens DESC LIMIT ?"""

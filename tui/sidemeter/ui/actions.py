@@ -22,34 +22,51 @@ class Action(NamedTuple):
 
 
 ACTIONS = (
+    Action("back", "escape", "back", "Go back, or clear the filter", "back"),
     Action("stop", "x", "stop", "Stop the selected agent, workflow or loop", "stop"),
     Action("stop_idle", "X", "stop_idle", "Stop idle agents, chosen from a list", "stop idle"),
-    Action("open", "enter", "open", "Show the selected agent's requests", "requests"),
-    Action("back", "escape", "back", "Go back, or clear the filter", "back"),
-    Action("fold", "space", "fold", "Fold or unfold a session, or its finished agents"),
-    Action("fold_all", "z", "fold_all", "Fold or unfold every session"),
+    Action("open", "enter", "open", "Open the selected row, spike or gauge", "why"),
+    Action("split", "b", "split", "Split this by something else; in Agents, colour the cost by it", "split by"),
+    Action("help", "?", "help", "Explain the keys, columns and marks", "help"),
+    Action("pane", "tab", "pane(1)", "Go to the next pane", "pane"),
+    Action("previous_pane", "shift+tab", "pane(-1)", "Go to the banner, or the pane before"),
+    Action("filter", "/", "filter", "Filter the list by name, project, model or state", "filter"),
     Action("sort", "s", "sort", "Sort by the next column", "sort"),
-    Action("filter", "/", "filter", "Filter by name, project, model or state", "filter"),
-    Action("pause", "p", "pause", "Pause the screen; collecting goes on", "pause"),
     Action("range", "r", "range", "Change the time range", "range"),
-    Action("pane", "tab", "pane", "Give the room to the next pane"),
+    Action("earlier", "[", "period(-1)", "Go to the day, week or month before", "earlier"),
+    Action("later", "]", "period(1)", "Go to the day, week or month after", "later"),
+    Action("copy", "y", "copy", "Copy the selected id or setting", "copy"),
+    Action("limits", "l", "limits", "Show the plan's limits, and who used them"),
+    Action("fold", "space", "fold", "Fold a session, or unfold all of it"),
+    Action("fold_all", "z", "fold_all", "Fold every session, or show what matters again"),
+    Action("pause", "p", "pause", "Pause the screen; collecting goes on"),
     Action("jump", "g", "jump", "Go to the session's tmux pane"),
     *(Action(view, str(n), f"view('{view}')", f"Show the {view.capitalize()} view") for n, view in enumerate(VIEWS, 1)),
     Action("up", "up,k", "move(-1)", "Move up"),
     Action("down", "down,j", "move(1)", "Move down"),
+    Action("left", "left", "step(-1)", "Go to the spike, or the split, before"),
+    Action("right", "right", "step(1)", "Go to the next spike, or the next split"),
     Action("page_up", "pageup", "page(-1)", "Move up a page"),
     Action("page_down", "pagedown", "page(1)", "Move down a page"),
     Action("top", "home", "move(-1000000)", "Move to the top"),
     Action("bottom", "end", "move(1000000)", "Move to the bottom"),
-    Action("setup", "c", "setup", "Connect Claude Code", "connect"),
-    Action("theme", "t", "next_theme", "Switch to the next theme"),
-    Action("palette", "ctrl+p,:", "command_palette", "Open the command palette"),
-    Action("help", "?", "help", "Explain the keys, columns and marks", "help"),
-    Action("quit", "q,ctrl+c", "quit", "Quit", "quit"),
+    Action("setup", "c", "setup", "Connect Claude Code"),
+    Action("theme", "t", "app.next_theme", "Switch to the next theme"),
+    Action("palette", "ctrl+p,:", "app.palette", "Open the command palette"),
+    Action("quit", "q,ctrl+c", "app.quit", "Quit", "quit"),
 )
+_BY_NAME = {action.name: action for action in ACTIONS}
+_NO_KEY = "f24"
+"""For an action whose keys were all given to others."""
 
 _NAMED_KEYS = {key.value for key in Keys}
 _MODIFIERS = {"ctrl", "shift", "alt", "meta", "super"}
+
+
+def binding(name: str, call: str = "") -> Binding:
+    """It gets its keys from the keymap. With priority, Textual runs each action before it reads the next key."""
+    action = _BY_NAME[name]
+    return Binding(f"key of {name}", call or action.call, action.hint, show=bool(action.hint), priority=True, id=name)
 
 
 class Keymap:
@@ -74,9 +91,8 @@ class Keymap:
             for action in ACTIONS
         }
 
-    def bindings(self) -> list[Binding]:
-        written = (Binding(key, action.call) for action in ACTIONS for key in self.keys[action.name])
-        return list(Binding.make_bindings(written))  # which gives punctuation the names that key events use
+    def for_textual(self) -> dict[str, str]:
+        return {name: ",".join(keys) or _NO_KEY for name, keys in self.keys.items()}
 
     def shown(self, name: str, every: bool = False) -> str:
         keys = self.keys[name] if every else self.keys[name][:1]

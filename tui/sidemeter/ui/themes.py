@@ -1,11 +1,14 @@
 """Theme files: every colour on the screen comes from one."""
 
+import os
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import asdict
 from rich.style import Style
+from textual.app import App
 from textual.color import Color, ColorParseError
 from textual.theme import BUILTIN_THEMES, Theme
 
@@ -34,6 +37,7 @@ class Palette(Section, frozen=True):
     summary: str
     dark: bool = True
 
+    @lru_cache(maxsize=64)  # noqa: B019 - palettes are few, and live as long as the app
     def style(self, role: Role, selected: bool) -> Style:
         colour = {"strong": self.text, "title": self.accent}.get(role) or getattr(self, role)
         return Style(
@@ -44,8 +48,18 @@ class Palette(Section, frozen=True):
         )
 
     def for_textual(self, name: str) -> Theme:
-        """For the few stock widgets: the command palette and the filter box."""
+        """For the style sheet and the stock widgets."""
         ansi = self.background.startswith("ansi_")
+        stock = BUILTIN_THEMES["ansi-dark"].variables if ansi else {}
+        ours = {
+            "dim": self.dim,
+            "frame": self.border,
+            "selection": self.selection,
+            **dict.fromkeys(("footer-background", "footer-item-background", "scrollbar-background"), self.background),
+            "footer-key-foreground": self.accent,
+            "footer-description-foreground": self.dim,
+            "scrollbar": self.border,
+        }
         return Theme(
             name,
             primary=self.accent,
@@ -59,12 +73,39 @@ class Palette(Section, frozen=True):
             panel=self.selection,
             dark=self.dark,
             ansi=ansi,
-            variables=BUILTIN_THEMES["ansi-dark"].variables if ansi else {},
+            variables=stock | ours,
         )
 
 
 COLOURLESS = msgspec.convert(dict.fromkeys(Palette.__struct_fields__[:-1], "ansi_default"), Palette)
 """For NO_COLOR. Weight and marks carry all that colour did."""
+
+
+class ThemedApp(App[None], inherit_bindings=False):
+    """One whose themes are the files', and nothing else."""
+
+    def __init__(self, themes: "Themes") -> None:
+        super().__init__(ansi_color=True if "NO_COLOR" in os.environ else None)
+        self.themes = themes
+        stock = set(self.available_themes)
+        for name in themes.palettes:
+            self.register_theme(self._palette_named(name).for_textual(name))
+        self.theme = themes.chosen
+        for name in stock - themes.palettes.keys():
+            self.unregister_theme(name)
+
+    @property
+    def palette(self) -> Palette:
+        return self._palette_named(self.theme)
+
+    def on_mount(self) -> None:
+        self.theme_changed_signal.subscribe(self, lambda _: self.themes.choose(self.theme))
+
+    def get_theme_variable_defaults(self) -> dict[str, str]:
+        return dict.fromkeys(("dim", "frame", "selection"), "grey")
+
+    def _palette_named(self, name: str) -> Palette:
+        return COLOURLESS if self.no_color else self.themes.palettes[name]
 
 
 class Themes:

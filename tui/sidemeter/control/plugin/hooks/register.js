@@ -182,7 +182,10 @@ async function readUsage($, state) {
   const limits = rateLimits.map(({ kind, percentUsed, resetsAt }) => ({ kind, percentUsed, resetsAt }))
   // A resumed session's count does not start from nothing, and two processes can take up the same one.
   const first = state.usage?.first ?? [Date.now(), cost.usd]
-  const figures = { cost: cost.usd, startedAt, limits, first }
+  // Limits come with a reply. Without one they are old news, even in the new session that /clear starts.
+  const isFresh = JSON.stringify(limits) !== state.limits || cost.usd > (state.usage?.cost ?? cost.usd)
+  if (isFresh) Object.assign(state, { limits: JSON.stringify(limits), limitsAt: Date.now() })
+  const figures = { cost: cost.usd, startedAt, limits, limitsAt: state.limitsAt, first }
   const at = state.usage?.at
   if (JSON.stringify({ ...figures, at }) !== JSON.stringify(state.usage)) state.usage = { ...figures, at: Date.now() }
 }

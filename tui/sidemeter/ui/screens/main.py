@@ -1,0 +1,387 @@
+"""The main screen: it lays the widgets out, and passes each key to the one that it is meant for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar, TypeVar, get_args
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import ActiveBinding, BindingType
+from textual.reactive import reactive
+from textual.screen import Screen
+from textual.timer import Timer
+from textual.widgets import Footer, Input, Tab, Tabs
+
+from sidemeter.control.plan import Target
+from sidemeter.layout import Role, styled
+from sidemeter.ledger.snapshot import Snapshot, Split
+from sidemeter.monitor.monitor import Monitor
+from sidemeter.monitor.viewer import RANGES
+from sidemeter.sources.values import clean
+from sidemeter.store.sums import Query
+from sidemeter.ui.actions import ACTIONS, VIEWS, Keymap, binding
+from sidemeter.ui.errands import Errands
+from sidemeter.ui.help import help_lines
+from sidemeter.ui.loader import Loader
+from sidemeter.ui.pages.advice import AdvicePage
+from sidemeter.ui.pages.context import ContextPage
+from sidemeter.ui.pages.limits import LimitsPage
+from sidemeter.ui.pages.log import LogPage
+from sidemeter.ui.pages.page import Page, PeriodPage
+from sidemeter.ui.pages.requests import MissesPage
+from sidemeter.ui.pages.spend import SPLITS, SpendPage, page_of_row
+from sidemeter.ui.preferences import Preferences
+from sidemeter.ui.screens.dialog import Dialog
+from sidemeter.ui.screens.menu import Menu
+from sidemeter.ui.tree import SORTS
+from sidemeter.ui.widgets.banner import Banner
+from sidemeter.ui.widgets.browser import Browser
+from sidemeter.ui.widgets.gauges import Gauges, needs_setup
+from sidemeter.ui.widgets.glance import Glance
+from sidemeter.ui.widgets.lines import LineView, Open
+from sidemeter.ui.widgets.pane import Pane
+from sidemeter.ui.widgets.table_view import TableView
+from sidemeter.units import nanos
+
+T = TypeVar("T")
+
+_NOTICE_S = 4
+_WHILE_TYPING = ("open", "back", "move", "page")
+
+
+class MainScreen(Screen[None], inherit_bindings=False):
+    AUTO_FOCUS = ""
+    BINDINGS: ClassVar[list[BindingType]] = [binding(action.name) for action in ACTIONS]
+
+    snapshot = reactive[Snapshot | None](None, repaint=False, always_update=True, init=False)
+
+    def __init__(self, monitor: Monitor, keymap: Keymap, preferences: Preferences) -> None:
+        super().__init__()
+        self._monitor, self._keymap, self._preferences = monitor, keymap, preferences
+        self._errands = Errands(self, monitor, keymap, self.say)
+        self._notice_timer: Timer | None = None
+        self.is_paused = False
+        self.gauges = Gauges(nanos(monitor.config.alerts.daily_budget_usd), keymap.shown("setup"))
+        self.banner, self.glance = Banner(id="banner"), Glance(preferences)
+        self.browser = Browser(Loader(monitor.places, monitor.current, lambda: self.is_paused), preferences.list_sorts)
+        self._tabs = Tabs(*(Tab(view.capitalize(), id=f"tab-{view}") for view in VIEWS))
+        self._typing = Input(placeholder="filter: enter keeps it, esc clears it", compact=True, max_length=80)
+        self._tabs.can_focus = self._typing.display = self.browser.display = False
+
+    @property
+    def is_browsing(self) -> bool:
+        return bool(self.browser.pages)
+
+    def compose(self) -> ComposeResult:
+        yield from (self.gauges, self.banner, self._tabs, self.glance, self.browser, self._typing)
+        yield Footer(compact=True, show_command_palette=False)
+
+    def on_mount(self) -> None:
+        self._show_glance()
+        self.call_later(self.refresh_bindings)
+
+    def watch_snapshot(self, snapshot: Snapshot) -> None:
+        self.gauges.snapshot = self.banner.snapshot = snapshot
+        if not self.is_browsing:
+            self.glance.agents.if_empty = self._if_no_agents(snapshot)
+            self.glance.snapshot = snapshot
+
+    def say(self, text: str, role: Role = "text") -> None:
+        if self._notice_timer:
+            self._notice_timer.stop()
+        self._notice_timer = self.set_timer(_NOTICE_S, partial(self.say, "")) if text else None
+        paused = styled(f"PAUSED. Press {self._keymap.shown('pause')} to go on", "warn") if self.is_paused else []
+        self.banner.notice = styled(text, role) if text else paused
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """A key does nothing where it does not apply, and is then not in the footer."""
+        page = self.browser.page if self.is_browsing else None
+        if not self.is_mounted:
+            return False
+        if self._typing.display:
+            return action in _WHILE_TYPING
+        if action == "period":
+            return bool(page and page.stepped(0))
+        if action == "split":
+            return page is None or bool(page.splits)
+        if action == "range":
+            return page is None or isinstance(page, PeriodPage)
+        return action != "back" or bool(
+            page or self.glance.agents.listed.filter or self.focused is not self.glance.agents
+        )
+
+    @property
+    def active_bindings(self) -> dict[str, ActiveBinding]:
+        """For the footer: the most useful here, and only as many as fit whole."""
+        bindings, room, hints = super().active_bindings, self.size.width + 1, {}
+        for name in self._hints():
+            key = next((key for key, active in bindings.items() if active.binding.id == name), None)
+            if key:
+                shown = replace(bindings[key].binding, key_display=self._keymap.shown(name))
+                room -= len(f"{shown.key_display} {shown.description}  ")
+                hints[key] = bindings[key]._replace(binding=replace(shown, show=room >= 0))
+        return hints
+
+    def _hints(self) -> Sequence[str]:
+        if not self.is_browsing:
+            return "back", "stop", "stop_idle", "open", "help", "pane", "filter", "sort", "range", "quit"
+        is_running = (found := self._monitor.current().find(self.browser.page.thread)) and found[1].alive
+        stop = ["stop"] if is_running else []
+        return "back", *stop, "open", "split", "copy", "help", "sort", "range", "earlier", "later", "filter", "quit"
+
+    def on_open(self, event: Open) -> None:
+        self._browse(event.page, "" if isinstance(event.page, PeriodPage) else "Agents")
+
+    def on_table_view_opened(self) -> None:
+        if not self.is_browsing:
+            self._open_agent()
+
+    def on_table_view_heading_clicked(self, event: TableView.HeadingClicked) -> None:
+        self._sort_agents(event.column)
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if event.widget is self.focused and event.widget in (self.glance.agents, *self.glance.panes):
+            self._preferences.focus = event.widget.id or ""
+            self.glance.give_room_to(event.widget if isinstance(event.widget, Pane) else None)
+
+    def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
+        view = (event.tab.id or "").removeprefix("tab-")
+        if event.tab.id == self._tabs.active and view != self._view:
+            self.action_view(view)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if self._typing.display:
+            self._filter(clean(event.value))
+
+    def action_view(self, view: str) -> None:
+        item = self.glance.agents.item
+        pages: dict[str, Callable[[], Page]] = {
+            "misses": MissesPage,
+            "context": partial(ContextPage, *((item.session.main.key, item.row.key) if item else ())),
+            "advice": AdvicePage,
+            "history": partial(SpendPage, "History", Query()),
+            "log": LogPage,
+        }
+        if view in pages:
+            self._browse(pages[view]())
+        else:
+            self._show_glance()
+
+    def action_limits(self) -> None:
+        self._browse(LimitsPage())
+
+    def action_open(self) -> None:
+        if self._typing.display:
+            self._end_typing(keep=True)
+        elif self.focused is self.glance.agents:
+            self._open_agent()
+        elif self.is_browsing and self.focused not in (self.gauges, self.banner):
+            self.browser.open_selected()
+        elif isinstance(self.focused, LineView):
+            self.focused.activate()
+
+    def action_back(self) -> None:
+        if self._typing.display:
+            self._end_typing(keep=False)
+        elif self.browser.filter if self.is_browsing else self.glance.agents.listed.filter:
+            self._filter("")
+        elif not self.is_browsing:
+            self._focus(self.glance.agents)
+        elif not self.browser.leave():
+            self._show_glance()
+        self.refresh_bindings()
+
+    def action_move(self, lines: int) -> None:
+        """The cost and cache panes have nothing to move through, so there the keys go back to the tree."""
+        target = self.focused
+        if self._typing.display or target in (self.banner, self.glance.cost, self.glance.cache, None):
+            target = self.browser.rows if self.is_browsing else self.glance.agents
+            if not self._typing.display:
+                self._focus(target)
+        if isinstance(target, LineView):
+            target.move(lines)
+
+    def action_page(self, pages: int) -> None:
+        self.action_move(pages * max(1, self.size.height // 2))
+
+    def action_step(self, steps: int) -> None:
+        if self.is_browsing:
+            self.browser.step_split(steps)
+        elif isinstance(self.focused, LineView):
+            self.focused.step(steps)
+
+    def action_pane(self, steps: int) -> None:
+        browser, glance = self.browser, self.glance
+        order: list[LineView] = [glance.agents, *glance.panes, self.gauges, self.banner]
+        if self.is_browsing:
+            panels = (browser.rows, browser.about, browser.preview)
+            order = [panel for panel in panels if panel.display and (panel is browser.rows or panel.max_scroll_y)]
+        if order:
+            place = order.index(self.focused) if self.focused in order else -1
+            self._focus(order[(place + steps) % len(order)])
+
+    def action_period(self, steps: int) -> None:
+        self.browser.step_period(steps)
+
+    async def action_split(self) -> None:
+        if not self.is_browsing:
+            cost = self.glance.cost
+            self._preferences.colours = cost.split = _after(get_args(Split), cost.split)
+            cost.redraw()
+            return self.say(f"Cost is coloured by {cost.split}")
+        page = self.browser.page
+        splits = SPLITS if isinstance(page, SpendPage) else page.splits
+        menu = Menu("Split by", {split: split.replace("-", " ") for split in splits}, page.listing)
+        await self.app.push_screen(
+            menu, lambda chosen: self.browser.split_by(chosen) if chosen and self.is_browsing else None
+        )
+        return None
+
+    def action_sort(self) -> None:
+        if self.is_browsing:
+            self.browser.sort_by()
+        else:
+            self._sort_agents(_after(tuple(SORTS), self.glance.agents.listed.sort))
+
+    def action_filter(self) -> None:
+        self._typing.value = self.browser.filter if self.is_browsing else self.glance.agents.listed.filter
+        self._typing.display = True
+        self.set_focus(self._typing)
+
+    def action_range(self) -> None:
+        if self.is_browsing:
+            self.browser.lengthen()
+        else:
+            self._preferences.length = self._monitor.length = _after(RANGES, self._monitor.length)
+            self.unpause()
+
+    def action_fold(self) -> None:
+        if not self.is_browsing:
+            self.glance.agents.fold()
+            self.glance.share_room()
+
+    def action_fold_all(self) -> None:
+        if not self.is_browsing:
+            self.glance.agents.fold_all()
+            self.glance.share_room()
+
+    def action_pause(self) -> None:
+        self.is_paused = not self.is_paused
+        self.say("")
+        self._monitor.refresh()
+
+    def unpause(self) -> None:
+        self.is_paused = True
+        self.action_pause()
+
+    def action_copy(self) -> None:
+        if self.is_browsing:
+            text = next(
+                (page.copyable for page in (self.browser.selected_page, self.browser.page) if page and page.copyable),
+                "",
+            )
+        else:
+            text = self._subject()
+        if text:
+            self.app.copy_to_clipboard(text)
+        self.say(f"Copied {text}" if text else "There is nothing to copy here")
+
+    async def action_help(self) -> None:
+        await self.app.push_screen(Dialog("Help", partial(help_lines, self._keymap)))
+
+    async def action_setup(self) -> None:
+        await self._errands.connect()
+
+    async def action_stop(self) -> None:
+        await self._errands.ask_to_stop(self._target(), self.unpause)
+
+    async def action_stop_idle(self) -> None:
+        await self._errands.ask_to_stop_idle(self.unpause)
+
+    async def action_jump(self) -> None:
+        await self._errands.jump(self._target())
+
+    @property
+    def _view(self) -> str:
+        title = (self.browser.origin or self.browser.pages[0].title).lower() if self.is_browsing else ""
+        return title if title in VIEWS else "agents"
+
+    def _subject(self) -> str:
+        """The thread that the user is looking at."""
+        if self.is_browsing:
+            return next(
+                (page.thread for page in (self.browser.selected_page, self.browser.page) if page and page.thread), ""
+            )
+        item = self.glance.agents.item
+        return item.row.key if item and item.shape != "more" else ""
+
+    def _target(self) -> Target | str:
+        """As it is now, which a paused screen does not show; or why there is none."""
+        found = self._monitor.current().find(key := self._subject())
+        if found and found[1].kind != "remainder":
+            return Target(*found)
+        return "That is not running" if key else "Select an agent or a session first"
+
+    def _open_agent(self) -> None:
+        agents = self.glance.agents
+        if (item := agents.item) and item.shape == "more":
+            self.action_fold()
+        elif item:
+            agents.hold_selection()
+            self._browse(
+                page_of_row(self._monitor.collector.reader, item.session, item.row, item.shape == "session"), "Agents"
+            )
+
+    def _browse(self, page: Page, origin: str = "") -> None:
+        self._typing.display = self.glance.display = False
+        self.browser.display = True
+        self.browser.start(page, origin)
+        self._tabs.active = f"tab-{self._view}"
+
+    def _show_glance(self) -> None:
+        self.browser.close()
+        self.browser.display, self.glance.display, self._tabs.active = False, True, "tab-agents"
+        if self.snapshot:
+            self.watch_snapshot(self.snapshot)
+        self._focus(
+            next((pane for pane in self.glance.panes if pane.id == self._preferences.focus), self.glance.agents)
+        )
+
+    def _focus(self, widget: LineView) -> None:
+        if not self.is_browsing:
+            self.glance.give_room_to(widget if isinstance(widget, Pane) else None)
+        self.set_focus(widget, scroll_visible=False)
+
+    def _sort_agents(self, sort: str) -> None:
+        self._preferences.sort = sort
+        self.glance.agents.sort_by(sort)
+        self.say(f"Sorted by {sort}")
+
+    def _filter(self, text: str) -> None:
+        if self.is_browsing:
+            self.browser.filter_by(text)
+        elif self.snapshot:
+            self.glance.agents.listed.filter = text
+            self.glance.agents.if_empty = self._if_no_agents(self.snapshot)
+            self.glance.agents.filter_by(text)
+            self.glance.share_room()
+
+    def _end_typing(self, keep: bool) -> None:
+        self._typing.display = False
+        self._filter(clean(self._typing.value) if keep else "")
+        self._focus(self.browser.rows if self.is_browsing else self.glance.agents)
+
+    def _if_no_agents(self, snapshot: Snapshot) -> str:
+        key = self._keymap.shown
+        if wanted := self.glance.agents.listed.filter:
+            return f"Nothing matches “{wanted}”.\nPress {key('back')} to clear the filter."
+        text = "No Claude Code session is running.\nStart `claude` in another terminal, and it appears here."
+        if needs_setup(snapshot):
+            text += f"\nPress {key('setup')} first to connect it, for summaries, exact costs and stopping."
+            text += "\nOr quit, and try `sidemeter demo`."
+        return text
+
+
+def _after(options: tuple[T, ...], current: T) -> T:
+    return options[(options.index(current) + 1) % len(options)]
