@@ -4,13 +4,23 @@ import json
 import shutil
 import subprocess
 import time
+from contextlib import closing
 from statistics import median
 
 from sidemeter.config import Config
 from sidemeter.events import Limit
 from sidemeter.ingest.catch_up import open_writer
 from sidemeter.monitor.lookout import Lookout
-from sidemeter.ui.pages import load_page
+from sidemeter.store.database import Database
+from sidemeter.store.reader import Reader
+from sidemeter.store.sums import Query
+from sidemeter.ui.pages.advice import AdvicePage
+from sidemeter.ui.pages.context import ContextPage
+from sidemeter.ui.pages.limits import LimitsPage
+from sidemeter.ui.pages.log import LogPage
+from sidemeter.ui.pages.page import Look
+from sidemeter.ui.pages.requests import MissesPage
+from sidemeter.ui.pages.spend import SPLITS, SpendPage
 from sidemeter.units import DAY, HOUR, MINUTE, now
 from tests.bench import homes
 from tests.home import SIDEMETER, Home
@@ -40,7 +50,6 @@ COMMANDS = (
     "stop --idle -n",
     "doctor",
 )
-VIEWS = ("misses", "context", "advice", "history", "log")
 
 
 def timed(command, env):
@@ -59,6 +68,32 @@ def read_limits(home):
     writer = open_writer(home.places, Config(), now)
     writer.write(readings)
     writer.database.close()
+
+
+def time_pages(bench, name, home):
+    """Each view; and at each level of the explorer, opening its dearest row and the slowest split of that."""
+    snapshot = Lookout(home.places, Config()).look()
+
+    def load(page, with_lines=True):
+        began = time.perf_counter()
+        with closing(Database(home.places.store)) as database:
+            look = Look(Reader(database), snapshot, 100)
+            table = page.table(look)
+            if with_lines:
+                page.lines(look)
+        return time.perf_counter() - began, table
+
+    page = SpendPage("History", Query())
+    for view in (MissesPage(), ContextPage(), AdvicePage(), LimitsPage(), LogPage(), page):
+        bench.say(f"{name}: {view.title} view", f"{load(view)[0]:.3f} s")
+    for level in ("day", "session", "turn", "agent"):
+        page.listing = level
+        page = page.opened(max(load(page)[1].rows, key=lambda row: row.tally.cost))
+        bench.say(f"{name}: opening a {level}", f"{load(page)[0]:.3f} s")
+        times = {}
+        for page.listing in SPLITS:
+            times[page.listing] = load(page, with_lines=False)[0]
+        bench.say(f"{name}: its slowest split, by {max(times, key=times.get)}", f"{max(times.values()):.3f} s")
 
 
 def on_history(bench, name, claude, truth, runs=5):
@@ -90,11 +125,7 @@ def on_history(bench, name, claude, truth, runs=5):
     for command in COMMANDS:
         arguments = command.format(session=session, project=project).split()
         say(command, [timed([SIDEMETER, *arguments], home.env)[0] for _ in range(max(runs, 3))])
-    snapshot = Lookout(home.places, Config()).look()
-    for view in VIEWS:
-        began = time.perf_counter()
-        load_page(home.places, view, snapshot, None, 100)
-        bench.say(f"{name}: {view} view", f"{time.perf_counter() - began:.3f} s")
+    time_pages(bench, name, home)
     return home
 
 

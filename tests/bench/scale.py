@@ -12,8 +12,7 @@ from sidemeter.monitor.viewer import Viewer
 from sidemeter.request import Request
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
-from sidemeter.ui.actions import Keymap
-from sidemeter.ui.dashboard import Dashboard
+from sidemeter.ui.tree import Tree
 from sidemeter.units import DAY, HOUR, MINUTE, now
 from tests.bench import commands, homes, ingest
 from tests.bench.screen import cpu_percent, mib
@@ -26,7 +25,7 @@ def week(bench):
     """Thirty agents at a time, replaced every hour, in sessions that last a day. The clock is simulated."""
     home, clock = Home(bench.scratch()), [now() - 7 * DAY]
     writer = open_writer(home.places, Config(), lambda: clock[0])
-    viewer, dashboard = Viewer(Reader(Database(home.places.store)), MINUTE), Dashboard(Keymap({}, ""))
+    viewer, tree = Viewer(Reader(Database(home.places.store)), MINUTE), Tree("start")
     for day in range(7):
         frames = []
         for minute in range(DAY // MINUTE):
@@ -41,11 +40,10 @@ def week(bench):
             if minute % 7:
                 continue
             began = time.perf_counter()
-            dashboard.show(viewer.snapshot(clock[0]))
-            dashboard.draw(100, 40)
+            tree.items(viewer.snapshot(clock[0]), 20, selected="", with_notes=True, hold_still=False)
             frames.append(time.perf_counter() - began)
         if day in (0, 1, 6):
-            bench.say(f"week, day {day + 1}: a frame with every agent changed", f"{median(frames) * 1000:.1f} ms")
+            bench.say(f"week, day {day + 1}: a snapshot with every agent changed", f"{median(frames) * 1000:.1f} ms")
             bench.say(f"week, day {day + 1}: memory", mib(psutil.Process()))
 
 

@@ -145,6 +145,7 @@ async def test_the_mouse(tmp_path):
         await click(staged, "5h")
         await sees(app, "USED BY")
         await click(staged, "Agents")
+        await until(lambda: "▲" in screen_text(app).partition("Cost: ")[2])
         await click(staged, "▲", below=20)
         await sees(app, "Requests around it")
 

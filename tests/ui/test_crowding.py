@@ -3,9 +3,8 @@
 import pytest
 
 from sidemeter.events import Client, Clients
-from sidemeter.layout import plain, styled
+from sidemeter.layout import plain, styled, told_apart
 from sidemeter.ui.tree import Tree
-from sidemeter.ui.widgets.table_view import told_apart
 from tests.wire import T0, notification, reply, result, usage
 
 
@@ -52,7 +51,7 @@ def test_the_selected_row_stays_and_an_unfolded_session_is_listed_whole(fleet):
 def test_names_that_begin_alike_are_told_apart():
     names = ["Review the payment module for speed", "Review the payment module for security", "Something else, as long"]
     assert [plain(cell)[:20] for cell in told_apart(list(map(styled, names)), 20)] == [
-        "Review…speed",
-        "Review…security",
+        "Review the pay…speed",
+        "Review the …security",
         "Something else, as l",
     ]

@@ -61,8 +61,19 @@ def fit(line: Line, width: int, left: bool = True) -> Line:
     return kept
 
 
+def told_apart(cells: Sequence[Line], width: int) -> list[Line]:
+    """Names that begin alike, and are to be cut to `width`, lose their middle instead of their end."""
+    texts = tuple(map(plain, cells))
+    starts, shortened = _partings(texts, width), []
+    for cell, text in zip(cells, texts, strict=True):
+        start = starts.get(text, 0)
+        kept = max(width // 3, width - 1 - cell_len(text[start:]))
+        shortened.append(_without_middle(cell, kept, start) if start > kept + 1 else cell)
+    return shortened
+
+
 @lru_cache(maxsize=16)
-def partings(texts: tuple[str, ...], width: int) -> dict[str, int]:
+def _partings(texts: tuple[str, ...], width: int) -> dict[str, int]:
     """For each text that would read like another once cut to `width`, where the word begins that tells it apart."""
     found: dict[str, int] = {}
     for pair in pairwise(sorted(set(texts))):
@@ -74,7 +85,7 @@ def partings(texts: tuple[str, ...], width: int) -> dict[str, int]:
     return found
 
 
-def without_middle(line: Line, start: int, end: int) -> Line:
+def _without_middle(line: Line, start: int, end: int) -> Line:
     """The characters between two places give way to an ellipsis."""
     kept: Line = []
     for text, role in line:

@@ -9,11 +9,14 @@ from sidemeter.ingest.bus import Bus
 from sidemeter.ingest.change_events import ChangeEvents
 from sidemeter.ingest.poller import Poller
 from sidemeter.ingest.tailer import bytes_to_read, read_new
+from sidemeter.ledger.cache import may_miss
 from sidemeter.pace import Pace, until_next_second
+from sidemeter.request import Request
 from sidemeter.sources.files import PLUGIN_REPORT, Catalogue, File
 
 _READ_INLINE = 256 * 1024  # below this a thread costs more than the read
 _EVENTS_A_COMMIT = 1000
+_BEFORE_THE_FRAME_S = 0.04
 
 
 class Watcher:
@@ -31,6 +34,9 @@ class Watcher:
         self._reading = asyncio.Lock()
         self._changed: set[str] = set()
         self._woken = asyncio.Event()
+        self._held: list[Event] = []
+        """Read, and waiting to share the next commit. Their files' positions are among them."""
+        self._ahead: dict[str, Position] = {}
         self._polled: dict[str, str] = {}
         """The stamp of each file at the last poll."""
         self._reports: dict[str, str] = {}
@@ -50,22 +56,29 @@ class Watcher:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def read(self, files: Sequence[File]) -> None:
-        """Small files share a commit; a large one goes a chunk at a time."""
+    async def read(self, files: Sequence[File], may_hold: bool = False) -> None:
+        """Small files share a commit, and a large one goes a chunk at a time. What may be a miss is never held."""
         self._poller.keep_checking(files)
         async with self._reading:
-            pending: list[Event] = []
-            positions = self._positions_of(file.path for file in files)
+            positions = {**self._positions_of(file.path for file in files), **self._ahead} if files else {}
             for file in files:
                 if self._is_new(file, positions[file.path]):
-                    pending += await self._read_one(file, positions[file.path])
+                    events = await self._read_one(file, positions[file.path])
+                    self._held += events
+                    self._ahead |= {event.path: event for event in events if type(event) is Position}
+                    may_hold = may_hold and not any(type(event) is Request and may_miss(event) for event in events)
                 else:
                     self._catalogue.unreadable.pop(file.path, None)
-                if len(pending) > _EVENTS_A_COMMIT:
-                    await self._bus.publish(pending)
-                    pending = []
-            await self._bus.publish(pending)
+                if len(self._held) > _EVENTS_A_COMMIT:
+                    await self._publish_held()
+            if not may_hold:
+                await self._publish_held()
         self._report_problems()
+
+    async def _publish_held(self) -> None:
+        """If that fails, the files are read again from their stored positions."""
+        events, self._held, self._ahead = self._held, [], {}
+        await self._bus.publish(events)
 
     def _is_new(self, file: File, position: Position) -> bool:
         # Part of a plugin's report is never stored, so another process's reading of it is not enough.
@@ -79,6 +92,7 @@ class Watcher:
             if bytes_to_read(file, position) < _READ_INLINE:
                 events = [event for batch in batches for event in batch]
             else:
+                await self._publish_held()
                 while batch := await asyncio.to_thread(next, batches, None):
                     await self._bus.publish(batch)
         except OSError as error:
@@ -98,26 +112,23 @@ class Watcher:
         self._woken.set()
 
     async def _read_on_events(self) -> None:
-        pace = Pace(a_second=2, burst=30)
+        """A lone change is stored at once, and a steady stream once a second."""
+        pace = Pace(a_second=1, burst=10)
         while True:
             await self._woken.wait()
             self._woken.clear()
             paths, self._changed = self._changed, set()
             if files := self._files_at(paths):
-                pace.take()
-                await self.read(files)
-                await asyncio.sleep(pace.delay())
+                await self.read(files, may_hold=not pace.take())
 
     async def _read_each_second(self, running: Callable[[], Set[str]], is_postponed: Callable[[File], bool]) -> None:
         while True:
             self._events.look_around()
             files = [file for file in self._poller.candidates(running()) if not is_postponed(file)]
             unreadable = self._catalogue.unreadable
-            if changed := [f for f in files if self._polled.get(f.path) != f.stamp or f.path in unreadable]:
-                await self.read(changed)
+            await self.read([f for f in files if self._polled.get(f.path) != f.stamp or f.path in unreadable])
             self._polled = {file.path: file.stamp for file in files}
-            self._report_problems()
-            await asyncio.sleep(until_next_second())
+            await asyncio.sleep((until_next_second() - 2 * _BEFORE_THE_FRAME_S) % 1 + _BEFORE_THE_FRAME_S)
 
     def _files_at(self, paths: set[str]) -> list[File]:
         """A new folder may have been filled before its watch began."""

@@ -99,6 +99,12 @@ class CacheWalk:
         return Miss(cause, lost, extra, gap, parent)
 
 
+def may_miss(request: Request) -> bool:
+    """By its own tokens, without the request before it."""
+    uncached = request.input + request.write
+    return uncached >= _LEAST_LOST and uncached > request.read * _LEAST_LOST_SHARE
+
+
 def _extra_cost(lost: int, usage: Billed, rates: Rates) -> int:
     """The lost tokens were paid for as cache writes as far as those go, and then as plain input."""
     as_1h = min(lost, usage.write_1h)

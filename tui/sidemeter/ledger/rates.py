@@ -1,5 +1,6 @@
 """What a thread is spending at present, as dollars an hour."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
@@ -18,15 +19,16 @@ _ONE_OFF_LOADS = 2
 
 def rate(payments: Sequence[Payment], now: int) -> int | None:
     """The first payment in the window only starts the clock, so a cold start is left out."""
-    inside = [payment for payment in payments if payment[0] > now - RATE_WINDOW]
+    inside = payments[bisect_left(payments, (now - RATE_WINDOW + 1,)) :]
     if len(inside) < 2 or now - inside[0][0] < _LEAST_MEASURED:
         return None
-    times = [at for at, *_ in inside]
-    quiet_for = now - times[-1]
-    if quiet_for > _LEAST_MEASURED and quiet_for > 2 * max(later - earlier for earlier, later in pairwise(times)):
+    quiet_for = now - inside[-1][0]
+    if quiet_for > _LEAST_MEASURED and quiet_for > 2 * max(
+        later[0] - earlier[0] for earlier, later in pairwise(inside)
+    ):
         return None  # it has stopped making requests
     cost = _without_one_offs(inside)
-    return None if cost is None else cost * HOUR // (now - times[0])
+    return None if cost is None else cost * HOUR // (now - inside[0][0])
 
 
 def since_last_break(payments: Sequence[Payment]) -> Sequence[Payment]:

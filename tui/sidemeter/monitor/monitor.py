@@ -55,7 +55,7 @@ class Monitor:
         self._lookout = Lookout(places, config, clock)
         self._stopper = Stopper(places, self._record, clock)
         self._changed, self._alerts_due = asyncio.Event(), asyncio.Event()
-        self._pace = Pace(a_second=2, burst=30)
+        self._pace = Pace(a_second=1, burst=10)
         self._pauses: deque[Pause] = deque(maxlen=_PAUSES_KEPT)
         self._awake_at = units.now()
 

@@ -26,7 +26,7 @@ ACTIONS = (
     Action("stop", "x", "stop", "Stop the selected agent, workflow or loop", "stop"),
     Action("stop_idle", "X", "stop_idle", "Stop idle agents, chosen from a list", "stop idle"),
     Action("open", "enter", "open", "Open the selected row, spike or gauge", "why"),
-    Action("split", "b", "split", "Split this by something else; in Agents, colour the cost by it", "split by"),
+    Action("split", "b", "split", "Split by something else; in Agents, recolour the cost", "split by"),
     Action("help", "?", "help", "Explain the keys, columns and marks", "help"),
     Action("pane", "tab", "pane(1)", "Go to the next pane", "pane"),
     Action("previous_pane", "shift+tab", "pane(-1)", "Go to the banner, or the pane before"),

@@ -21,10 +21,9 @@ from sidemeter.monitor.viewer import RANGES
 from sidemeter.ui import terminal
 from sidemeter.ui.actions import ACTIONS, Keymap
 from sidemeter.ui.preferences import Preferences
-from sidemeter.ui.screens.dialog import Dialog
 from sidemeter.ui.screens.main import MainScreen
-from sidemeter.ui.screens.menu import Menu
 from sidemeter.ui.themes import ThemedApp, Themes
+from sidemeter.ui.widgets.lines import NewSnapshot
 
 _NOT_IN_THE_PALETTE = ("move", "page", "step", "pane(-1)", "app.palette")
 _TYPING_WAIT_S = 1
@@ -71,15 +70,23 @@ class SidemeterApp(ThemedApp, inherit_bindings=False):
         self._preferences.save(self._preferences_file)
 
     async def on_event(self, event: events.Event) -> None:
-        """A key that is typed into a box takes effect before the next is read, as other keys do."""
-        await super().on_event(event)
-        if isinstance(event, events.Key) and isinstance(self.focused, Input):
+        """What is typed into a box is text, whatever it is bound to, and takes effect before the next key is read."""
+        if not (isinstance(event, events.Key) and isinstance(box := self.focused, Input)) or event.is_forwarded:
+            return await super().on_event(event)
+        if event.is_printable:
+            box.post_message(event)
+        else:
+            await super().on_event(event)
+        if box is self.focused:
             taken = asyncio.Event()
-            self.focused.call_later(taken.set)
+            box.call_later(taken.set)
             with suppress(TimeoutError):
                 await asyncio.wait_for(taken.wait(), _TYPING_WAIT_S)
+        return None
 
     async def action_palette(self) -> None:
+        from sidemeter.ui.screens.menu import Menu
+
         offered = [action for action in ACTIONS if not action.call.startswith(_NOT_IN_THE_PALETTE)]
         choices = {action.call: f"{self.keymap.shown(action.name):<6}{action.text}" for action in offered}
         choices |= {
@@ -111,9 +118,8 @@ class SidemeterApp(ThemedApp, inherit_bindings=False):
         try:
             if self.main.is_mounted and not self.main.is_paused:
                 self.main.snapshot = snapshot
-            for screen in self.screen_stack:
-                if isinstance(screen, Dialog) and screen.is_mounted:
-                    screen.show(snapshot)
+            for dialog in self.screen_stack[1:]:
+                dialog.post_message(NewSnapshot(snapshot))
         except Exception as error:
             problem = f"part of the screen cannot be drawn ({describe(error)}); collecting goes on"
         self.monitor.collector.report("drawing", problem)

@@ -1,7 +1,8 @@
-"""What the screen does outside itself, each after asking: stopping, connecting, and going to a tmux pane."""
+"""What the screen does through a dialog or outside itself: help, stopping, connecting, and going to a tmux pane."""
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from textual.screen import Screen
@@ -13,7 +14,8 @@ from sidemeter.errors import SidemeterError
 from sidemeter.layout import Role
 from sidemeter.monitor.monitor import Monitor
 from sidemeter.ui.actions import Keymap
-from sidemeter.ui.screens.dialog import telling
+from sidemeter.ui.help import help_lines
+from sidemeter.ui.screens.dialog import Dialog, telling
 from sidemeter.ui.screens.stopping import IdleList, StopQuestion
 
 
@@ -49,6 +51,9 @@ class Errands:
 
         await self._screen.app.push_screen(question, answered)
         return None
+
+    async def help(self) -> None:
+        await self._screen.app.push_screen(Dialog("Help", partial(help_lines, self._keymap)))
 
     async def jump(self, target: Target | str) -> None:
         client = None if isinstance(target, str) else target.session.clients.get(target.row.session)

@@ -35,8 +35,6 @@ class LogPage(PeriodPage):
 
 
 class _EntryPage(Page):
-    lines_come_first = True
-
     def __init__(self, entry: Entry) -> None:
         self._entry, self.thread, self.copyable = entry, entry.thread, entry.thread or entry.text
         self.title = entry.kind.replace("_", " ")

@@ -14,7 +14,7 @@ from textual.widgets import Button
 from sidemeter.layout import Line, wrapped
 from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.ui.actions import binding
-from sidemeter.ui.widgets.lines import Prose
+from sidemeter.ui.widgets.lines import NewSnapshot, Prose
 
 
 class Dialog(ModalScreen[str], inherit_bindings=False):
@@ -47,8 +47,10 @@ class Dialog(ModalScreen[str], inherit_bindings=False):
             yield self.body
             yield HorizontalGroup(*(Button(Content(label), name=name, compact=True) for name, label in labels.items()))
 
+    def on_new_snapshot(self, event: NewSnapshot) -> None:
+        self.show(event.snapshot)
+
     def show(self, snapshot: Snapshot) -> None:
-        """There is a new snapshot, which the text may depend on."""
         self.prose.show(self._text)
 
     def on_button_pressed(self, event: Button.Pressed) -> None:

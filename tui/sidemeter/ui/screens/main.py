@@ -1,9 +1,12 @@
-"""The main screen: it lays the widgets out, and passes each key to the one that it is meant for."""
+"""The main screen: it lays the widgets out, and passes each key to the one that it is meant for.
+
+Dialogs are imported when they are first opened, so that the first frame does not wait for them.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import ClassVar, TypeVar, get_args
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, ClassVar, TypeVar, get_args
 
 from textual import events
 from textual.app import ComposeResult
@@ -21,8 +24,6 @@ from sidemeter.monitor.viewer import RANGES
 from sidemeter.sources.values import clean
 from sidemeter.store.sums import Query
 from sidemeter.ui.actions import ACTIONS, VIEWS, Keymap, binding
-from sidemeter.ui.errands import Errands
-from sidemeter.ui.help import help_lines
 from sidemeter.ui.loader import Loader
 from sidemeter.ui.pages.advice import AdvicePage
 from sidemeter.ui.pages.context import ContextPage
@@ -32,8 +33,6 @@ from sidemeter.ui.pages.page import Page, PeriodPage
 from sidemeter.ui.pages.requests import MissesPage
 from sidemeter.ui.pages.spend import SPLITS, SpendPage, page_of_row
 from sidemeter.ui.preferences import Preferences
-from sidemeter.ui.screens.dialog import Dialog
-from sidemeter.ui.screens.menu import Menu
 from sidemeter.ui.tree import SORTS
 from sidemeter.ui.widgets.banner import Banner
 from sidemeter.ui.widgets.browser import Browser
@@ -43,6 +42,9 @@ from sidemeter.ui.widgets.lines import LineView, Open
 from sidemeter.ui.widgets.pane import Pane
 from sidemeter.ui.widgets.table_view import TableView
 from sidemeter.units import nanos
+
+if TYPE_CHECKING:
+    from sidemeter.ui.errands import Errands
 
 T = TypeVar("T")
 
@@ -59,7 +61,6 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def __init__(self, monitor: Monitor, keymap: Keymap, preferences: Preferences) -> None:
         super().__init__()
         self._monitor, self._keymap, self._preferences = monitor, keymap, preferences
-        self._errands = Errands(self, monitor, keymap, self.say)
         self._notice_timer: Timer | None = None
         self.is_paused = False
         self.gauges = Gauges(nanos(monitor.config.alerts.daily_budget_usd), keymap.shown("setup"))
@@ -230,6 +231,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
             self._preferences.colours = cost.split = _after(get_args(Split), cost.split)
             cost.redraw()
             return self.say(f"Cost is coloured by {cost.split}")
+        from sidemeter.ui.screens.menu import Menu
+
         page = self.browser.page
         splits = SPLITS if isinstance(page, SpendPage) else page.splits
         menu = Menu("Split by", {split: split.replace("-", " ") for split in splits}, page.listing)
@@ -288,7 +291,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.say(f"Copied {text}" if text else "There is nothing to copy here")
 
     async def action_help(self) -> None:
-        await self.app.push_screen(Dialog("Help", partial(help_lines, self._keymap)))
+        await self._errands.help()
 
     async def action_setup(self) -> None:
         await self._errands.connect()
@@ -301,6 +304,12 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     async def action_jump(self) -> None:
         await self._errands.jump(self._target())
+
+    @cached_property
+    def _errands(self) -> "Errands":
+        from sidemeter.ui.errands import Errands
+
+        return Errands(self, self._monitor, self._keymap, self.say)
 
     @property
     def _view(self) -> str:

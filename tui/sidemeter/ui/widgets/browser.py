@@ -168,8 +168,9 @@ class Browser(Container):
         page = self.selected_page
         if page and not self.has_class("-no-preview"):
             self.preview.border_title = Content(page.title)
-            lines = partial(_with_first_rows, page) if self.has_class("-beside") else page.lines
-            await self._fill(self.preview, lines, self._widths()[1], lambda: self.rows.selected_key)
+            await self._fill(
+                self.preview, partial(_with_first_rows, page), self._widths()[1], lambda: self.rows.selected_key
+            )
         else:
             self.preview.border_title = Content("")
             self.preview.show(lambda _: ())

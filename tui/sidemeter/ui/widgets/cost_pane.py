@@ -1,10 +1,11 @@
 """Cost in each interval, coloured by who spent it, with misses in red."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
-from sidemeter.layout import Line, Role, columns_chart, fit, joined, styled, width_of, wrapped
+from sidemeter.layout import Line, Role, columns_chart, fit, joined, styled, told_apart, width_of, wrapped
 from sidemeter.ledger.names import short_model
 from sidemeter.ledger.snapshot import Period, Snapshot, Split
 from sidemeter.ledger.tally import KIND_NAMES, Tally
@@ -13,8 +14,12 @@ from sidemeter.ui.widgets.pane import Intervals, Pane, name_of, time_axis
 from sidemeter.units import money, short_money, span
 
 _COLOURS: tuple[Role, ...] = ("accent", "good", "summary")
+_STANDS_OUT = 0.4
 _A_KEY, _UNLIMITED = 16, 10_000
 _SOURCE_NAMES = {str(kind): name for kind, name in KIND_NAMES.items()}
+
+
+_Groups = dict[str, list[Mapping[int, Tally]]]
 
 
 class _Series(NamedTuple):
@@ -49,14 +54,13 @@ class CostPane(Pane):
 
     def _series(self, snapshot: Snapshot, intervals: Intervals, sums: Sequence[Tally]) -> list[_Series]:
         """From the foot of a bar to its top."""
-        period, slots_of = snapshot.period, snapshot.period.splits[self.split]
-        totals = {key: sum([tally.cost for tally in slots.values()]) for key, slots in slots_of.items()}
-        dearest = sorted(totals, key=lambda key: (-totals[key], key))[: len(_COLOURS)]
+        period = snapshot.period
+        groups, dearest = self._groups(snapshot)
         newcomers = [key for key in dearest if key not in self._coloured]
         kept = [key if key in dearest else newcomers.pop(0) if newcomers else "" for key in self._coloured]
         self._coloured = [*kept, *newcomers]
         series = [
-            _Series(self._label(key, snapshot), role, _without_misses(slots_of[key], period, intervals))
+            _Series(self._label(key, snapshot), role, _without_misses(groups[key], period, intervals))
             for key, role in zip(self._coloured, _COLOURS, strict=False)
             if key in dearest
         ]
@@ -67,17 +71,36 @@ class CostPane(Pane):
         series += [_Series("others", "dim", rest), _Series("misses", "bad", [tally.miss_cost for tally in sums])]
         return [each for each in series if any(each.costs)]
 
+    def _groups(self, snapshot: Snapshot) -> tuple[_Groups, dict[str, int]]:
+        """With the cost of the dearest. Where no few agents stand out, their sessions are coloured instead."""
+        groups = {key: [slots] for key, slots in snapshot.period.splits[self.split].items()}
+        costs = {key: sum([tally.cost for tally in slots.values()]) for key, (slots,) in groups.items()}
+        if self.split != "agent" or sum(_dearest(costs).values()) >= snapshot.period.total.cost * _STANDS_OUT:
+            return groups, _dearest(costs)
+        sessions = {row.key: session.main.key for session in snapshot.sessions for row in session.rows}
+        by_session, session_costs = _Groups(), Counter[str]()
+        for key, slots in groups.items():
+            by_session.setdefault(sessions.get(key, key), []).extend(slots)
+            session_costs[sessions.get(key, key)] += costs[key]
+        return (by_session, _dearest(session_costs)) if len(by_session) > 1 else (groups, _dearest(costs))
+
     def _label(self, key: str, snapshot: Snapshot) -> str:
         if self.split == "agent":
             return name_of(key, snapshot)
         return _SOURCE_NAMES[key] if self.split == "source" else short_model(key) or "unitemised"
 
 
-def _without_misses(slots: Mapping[int, Tally], period: Period, intervals: Intervals) -> list[int]:
+def _dearest(costs: Mapping[str, int]) -> dict[str, int]:
+    return {key: costs[key] for key in sorted(costs, key=lambda key: (-costs[key], key))[: len(_COLOURS)]}
+
+
+def _without_misses(group: Sequence[Mapping[int, Tally]], period: Period, intervals: Intervals) -> list[int]:
     costs = [0] * intervals.number
-    for slot, tally in slots.items():
-        if period.since <= slot < period.until:
-            costs[intervals.place(slot)] += tally.cost - tally.miss_cost
+    since, until, first, length = period.since, period.until, intervals.first, intervals.length
+    for slots in group:
+        for slot, tally in slots.items():
+            if since <= slot < until:
+                costs[(slot - first) // length] += tally.cost - tally.miss_cost
     return costs
 
 
@@ -99,6 +122,8 @@ def _bars(series: Sequence[_Series], intervals: Intervals, height: int) -> list[
 def _role_between(low: float, high: float, stack: Sequence[int], series: Sequence[_Series]) -> Role:
     if stack[-1] <= low:
         return "dim"
+    if series[-1].role == "bad" and len(stack) > 1 and stack[-2] < stack[-1] <= high:
+        return "bad"  # however small its share, a miss tips its bar
     overlaps = [min(high, top) - max(low, foot) for foot, top in pairwise([0, *stack])]
     return series[overlaps.index(max(overlaps))].role
 
@@ -131,10 +156,11 @@ def _legend(series: Sequence[_Series], width: int, most_lines: int) -> list[Line
 def _keys(group: Sequence[_Series], width: int) -> list[Line]:
     has_figures = width // len(group) >= 22
     keys: dict[int, Line] = {}
+    names = told_apart([styled(each.name, "dim") for each in group], width // len(group) - 2 - 7 * has_figures)
     for left, place in enumerate(sorted(range(len(group)), key=lambda place: len(group[place].name))):
         each = group[place]
         figure = f" {money(sum(each.costs))}" if has_figures else ""
-        name = styled(each.name, "dim")
+        name = names[place]
         room = min(width_of(name), max(1, width // (len(group) - left) - 2 - len(figure)))
         keys[place] = [("■ ", each.role), *fit(name, room), (figure, "text")]
         width -= width_of(keys[place])

@@ -10,6 +10,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from sidemeter.layout import Line, fit, wrapped
+from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.ui.loader import fault_message
 from sidemeter.ui.pages.page import Page
 from sidemeter.ui.themes import ThemedApp
@@ -21,6 +22,14 @@ class Open(Message):
     def __init__(self, page: Page) -> None:
         super().__init__()
         self.page = page
+
+
+class NewSnapshot(Message, bubble=False):
+    """For a dialog, whose text may depend on it."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        super().__init__()
+        self.snapshot = snapshot
 
 
 class LineView(ScrollView, inherit_bindings=False):

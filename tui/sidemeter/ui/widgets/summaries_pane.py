@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from textual import events
 from textual.geometry import Size
 
-from sidemeter.layout import Column, Grid, Line, Role, ends, styled, width_of, wrapped
+from sidemeter.layout import Column, Grid, Line, Role, ends, styled, told_apart, width_of, wrapped
 from sidemeter.ledger.snapshot import Cadence, Row, Snapshot
 from sidemeter.request import Request
 from sidemeter.ui.pages.requests import RequestPage
@@ -35,7 +35,7 @@ class SummariesPane(Pane):
         return [miss for miss in super().spikes() if miss.kind == "summary"]
 
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
-        rows = lanes(snapshot)
+        rows = every = lanes(snapshot)
         self.entitle(
             "Summaries",
             _figures(snapshot, rows),
@@ -48,17 +48,24 @@ class SummariesPane(Pane):
         self.virtual_size = Size(0, len(rows) + has_heading if self.has_focus else 0)
         if not self.has_focus:  # the dearest, in their usual order
             dearest = sorted(rows, key=lambda row: -_hourly(row))[: height - has_heading]
-            rows = [row for row in rows if row in dearest]
+            rows = sorted(dearest, key=_usual_order)
         names = min(max(14, width * 2 // 5), max(width_of(styled(row.shown_name)) for row in rows))
         grid = Grid(
             [_COLUMNS[0]._replace(least=names), *_COLUMNS[1:]], [names, width, *(c.width for c in _COLUMNS[2:])], width
         )
         window = min(10, max(1, grid.widths[1] // 4)) * MINUTE  # marks 30 s apart need a cell each
+        cells = told_apart([styled(row.shown_name, "text" if row.alive else "dim") for row in every], grid.widths[0])
+        short_names = {row.key: cell for row, cell in zip(every, cells, strict=True)}
         rows = rows[self.scroll_offset.y :][: height - has_heading]
         self._drawn = {y + has_heading: row.key for y, row in enumerate(rows)}
         chosen = self.spike.thread if self.has_focus and self.spike else ""
         self.highlighted_line = next((y for y, key in self._drawn.items() if key == chosen), -1)
-        lines = [grid.row(_cells(row, _lane(row.cadence, snapshot.now, window, grid.widths[1]))) for row in rows]
+        lines = [
+            grid.row(
+                [short_names[row.key], _lane(row.cadence, snapshot.now, window, grid.widths[1]), *_figures_of(row)]
+            )
+            for row in rows
+        ]
         if not has_heading:
             return lines
         titles = [styled(column.title, "dim") for column in _COLUMNS]
@@ -76,7 +83,11 @@ class SummariesPane(Pane):
 def lanes(snapshot: Snapshot) -> list[Row]:
     summarised = (row for row in snapshot.rows() if row.cadence.mode or row.cadence.skipped)
     current = [row for row in summarised if row.alive or snapshot.now - max(row.cadence.sent, default=0) < 2 * MINUTE]
-    return sorted(current, key=lambda row: (not row.alive, row.started, row.key))
+    return sorted(current, key=_usual_order)
+
+
+def _usual_order(row: Row) -> tuple[bool, int, str]:
+    return not row.alive, row.started, row.key
 
 
 def _figures(snapshot: Snapshot, rows: Sequence[Row]) -> list[str]:
@@ -96,11 +107,9 @@ def _hourly(row: Row) -> int:
     return row.cadence.hourly or 0 if row.alive and not row.cadence.skipping else 0
 
 
-def _cells(row: Row, lane: Line) -> list[Line]:
+def _figures_of(row: Row) -> list[Line]:
     cadence = row.cadence
     return [
-        styled(row.shown_name, "text" if row.alive else "dim"),
-        lane,
         styled(span(cadence.interval) if cadence.interval else "–"),
         styled(_SENDS[cadence.mode], "dim"),
         styled("–" if cadence.call_cost is None else money(cadence.call_cost, True)),

@@ -8,7 +8,7 @@ from textual.geometry import Size
 from textual.message import Message
 
 from sidemeter import layout
-from sidemeter.layout import Grid, Line, partings, plain, styled, width_of, without_middle, wrapped
+from sidemeter.layout import Grid, Line, styled, told_apart, width_of, wrapped
 from sidemeter.reports.table import Column, Table
 from sidemeter.ui.widgets.lines import LineView
 
@@ -157,13 +157,3 @@ def _shape(column: Column[Any], width: int) -> layout.Column:
     """Names get their share of the width before any column that can be dropped."""
     shape = column.shape
     return shape._replace(least=max(shape.least, min(32, width * 2 // 5))) if shape.least and not shape.drop else shape
-
-
-def told_apart(cells: Sequence[Line], width: int) -> list[Line]:
-    """Two names that begin alike lose their middle instead of their end."""
-    texts = tuple(map(plain, cells))
-    starts, kept = partings(texts, width), width // 3
-    return [
-        without_middle(cell, kept, starts[text]) if starts.get(text, 0) > kept + 1 else cell
-        for cell, text in zip(cells, texts, strict=True)
-    ]
