@@ -1,7 +1,7 @@
 """Redraws the screenshots from the demo, with a fixed clock.
 
 .ci/uv run python -m screenshots.draw            the ones kept here
-.ci/uv run python -m screenshots.draw FOLDER     every view and dialog, at three sizes, dark and light
+.ci/uv run python -m screenshots.draw FOLDER     every view and dialog, at five sizes, dark and light
 """
 
 import asyncio
@@ -15,30 +15,36 @@ from pathlib import Path
 
 from rich.cells import cell_len
 
-from tests.staging import Staged
+from tests.staging import demo
 
 SCENES = {
-    "agents": (),
-    "requests": ("down", "down", "enter"),
-    "misses": ("2",),
-    "context": ("3",),
-    "advice": ("4",),
-    "history": ("5",),
-    "log": ("6",),
-    "stop": ("down", "down", "down", "x"),
-    "stop-idle": ("X",),
-    "help": ("?",),
-    "filter": ("/", *"order"),
-    "palette": ("ctrl+p",),
-    "connect": ("c",),
+    "agents": "",
+    "agent": "down down enter",
+    "miss": "tab enter",
+    "misses": "2",
+    "context": "3",
+    "advice": "4",
+    "history": "5",
+    "explorer": "5 down down down down down down down enter enter",
+    "split": "5 b",
+    "limits": "l enter",
+    "log": "6",
+    "stop": "down down down x",
+    "stop-idle": "X",
+    "help": "?",
+    "filter": "/ o r d e r",
+    "palette": "ctrl+p",
+    "connect": "c",
 }
 KEPT = {
-    ((120, 38), "midnight"): ("agents",),
+    ((55, 45), "midnight"): ("agents", "miss"),
+    ((120, 38), "midnight"): ("agents", "explorer"),
     ((44, 16), "midnight"): ("agents",),
-    ((80, 24), "midnight"): ("agents", "misses", "context", "advice", "history", "stop-idle"),
+    ((80, 24), "midnight"): ("stop-idle",),
     ((80, 24), "paper"): ("agents",),
 }
-EVERYTHING = {(size, theme): SCENES for size in ((44, 16), (80, 24), (200, 50)) for theme in ("midnight", "paper")}
+_SIZES = ((44, 16), (55, 45), (80, 24), (120, 38), (200, 50))
+EVERYTHING = {(size, theme): SCENES for size in _SIZES for theme in ("midnight", "paper")}
 
 
 def mended(picture):
@@ -54,18 +60,14 @@ def mended(picture):
 
 async def draw(folder, size, theme, scenes):
     with tempfile.TemporaryDirectory() as scratch:
-        staged = Staged(Path(scratch))
-        app = staged.app
-        async with app.run_test(size=size) as pilot:
-            app.theme = theme
-            await staged.settle()
-            await staged.settle(6)
+        async with demo(Path(scratch), size) as staged:
+            staged.app.theme = theme
+            await staged.settle(8)
             for scene in scenes:
-                await staged.press(pilot, *SCENES[scene])
-                await pilot.pause(0.3)
-                picture = mended(app.export_screenshot(title="sidemeter"))
+                await staged.press(*SCENES[scene].split())
+                picture = mended(staged.app.export_screenshot(title="sidemeter"))
                 (folder / f"{scene}-{size[0]}x{size[1]}-{theme}.svg").write_text(picture, "utf-8")
-                await pilot.press("escape", "escape", "home")
+                await staged.press("escape", "escape", "1", "escape", "home")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ from functools import partial
 import pytest
 
 from sidemeter.control.plan import idle_targets, rechecked
-from sidemeter.events import Activity, Client, Clients
+from sidemeter.events import Activity
+from sidemeter.running import Client, Clients
 from sidemeter.units import MINUTE, now
 from tests import running
 from tests.home import SIDEMETER, wait_until

@@ -1,9 +1,10 @@
 import pytest
 
 from sidemeter.config import Alerts, Guards, Span
-from sidemeter.events import Client, Clients, Limit, Stop
+from sidemeter.events import Limit, Stop
 from sidemeter.ledger.alerts import episodes, still_standing
 from sidemeter.monitor.guard import guard_targets
+from sidemeter.running import Client, Clients
 from sidemeter.units import HOUR, MINUTE
 from tests.wire import SESSION, T0, prompt, record, reply, usage
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from sidemeter.events import Activity, Client, Clients, Label, Stop, Tick
+from sidemeter.events import Activity, Label, Stop, Tick
+from sidemeter.running import Client, Clients
 from sidemeter.units import usd
 from tests.wire import SESSION, T0, cost_state, line, notification, prompt, record, reply, usage
 

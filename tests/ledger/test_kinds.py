@@ -4,8 +4,9 @@ import pytest
 
 from sidemeter.control.plan import Target, named_targets, rechecked
 from sidemeter.control.question import by_stake, particulars
-from sidemeter.events import Client, Clients, Label, PluginStatus, Roster, Stop, Teammate
+from sidemeter.events import Label, Stop
 from sidemeter.reports.log import log
+from sidemeter.running import Client, Clients, PluginStatus, Roster, Teammate
 from sidemeter.units import DAY, MINUTE, usd
 from tests.wire import SESSION, T0, append, call, line, prompt, reply, result, transcript_path, usage
 

@@ -1,6 +1,7 @@
 import pytest
 
-from sidemeter.events import Client, Clients, Stop
+from sidemeter.events import Stop
+from sidemeter.running import Client, Clients
 from sidemeter.units import DOLLAR
 from tests.wire import SESSION, T0, prompt, reply, result, usage
 

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidemeter.events import Activity, Client, Clients, Command, Commands, PluginStatus
+from sidemeter.events import Activity, Command, Commands
 from sidemeter.ledger.waiting import time_awake
+from sidemeter.running import Client, Clients, PluginStatus
 from sidemeter.sources.values import command_checksum
 from tests.wire import SESSION, T0, api_error, call, line, notification, prompt, record, reply, result
 

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import asdict
 
-from sidemeter.events import Activity, Client, Clients, Label, SessionTotal, Tick
+from sidemeter.events import Activity, Label, SessionTotal, Tick
 from sidemeter.monitor.viewer import Viewer
 from sidemeter.request import UNATTRIBUTED, Request, Usage
+from sidemeter.running import Client, Clients
 from sidemeter.units import DAY, DOLLAR, HOUR, MINUTE, SECOND
 from tests.conftest import Books
 from tests.home import Home

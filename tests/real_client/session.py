@@ -38,7 +38,8 @@ class Rig:
         return self.tmux("capture-pane", "-p", "-t", target)
 
     def row(self, name):
-        return next((line for line in self.screen().splitlines()[2:] if name in line and "│" not in line), "")
+        tree = self.screen().partition("─ Agents ─")[2].partition("╰")[0]
+        return next((line for line in tree.splitlines() if name in line), "")
 
     def sees(self, text, timeout=30, target="monitor"):
         try:
@@ -53,6 +54,11 @@ class Rig:
 
     def select(self, name):
         self.press("Escape", "/", name, "Enter")
+
+    def open_log(self):
+        """Wide enough for whole entries."""
+        self.tmux("resize-window", "-t", "monitor", "-x", "260")
+        self.press("6")
 
     def say(self, line, target="claude"):
         self.press(line, target=target)

@@ -73,14 +73,14 @@ def test_busy_blocked_and_parent_agents_stop(tmp_path, version):
         assert_only_these_ended(run, stopped_at)
         assert run.screen().count("■ stopped") == 8
         assert run.run("pgrep -f 'undef, 50[0]'")[0] == 1, "a stopped agent's command is still running"
-        run.press("6")
+        run.open_log()
         run.sees("Waking its parent cost $")
 
 
 def test_parked_agents_are_idle_warned_of_and_stopped(tmp_path):
     """The client parks an agent once its command has run for three minutes."""
     with rig(tmp_path, "park", NEWEST, *with_config('[alerts]\nexpiry_warning = "280s"')) as run:
-        run.sees("Cache about to expire: Parked")
+        run.sees("to wake: Parked")
         wait_until(lambda: sum(r["agent"].startswith("parked") and r["kind"] == "work" for r in run.truth()) == 4, 240)
         wait_until(lambda: run.run("sidemeter stop --idle --dry-run")[1].count("its own background work") == 2)
         print(run.screen())
@@ -96,8 +96,8 @@ def test_parked_agents_are_idle_warned_of_and_stopped(tmp_path):
         time.sleep(3)
         assert run.last_requests()["main"] == last_of_parent, "the question said that no parent would wake"
         assert_only_these_ended(run, dict.fromkeys(("parked-screen", "parked-shell"), time.time()))
-        run.press("6")
-        wait_until(lambda: run.screen().count("The stop cost nothing") == 2)
+        run.open_log()
+        wait_until(lambda: len(re.findall("■ Stopped .*?The stop cost nothing", run.screen())) == 2)
         assert run.run("pgrep -f 'undef, 50[0]'")[0] == 1, "a stopped agent's command is still running"
 
 

@@ -1,9 +1,10 @@
 import pytest
 
 from sidemeter.config import Alerts
-from sidemeter.events import Client, Clients, Limit
+from sidemeter.events import Limit
 from sidemeter.ledger.alerts import episodes
 from sidemeter.reports.limits import limits, limits_document
+from sidemeter.running import Client, Clients
 from sidemeter.store.sums import Query
 from sidemeter.units import HOUR, MINUTE, iso_time, now
 from tests.wire import SESSION, T0, api_error, append, reply, usage, write

@@ -2,8 +2,8 @@
 
 import pytest
 
-from sidemeter.events import Client, Clients
 from sidemeter.layout import plain, styled, told_apart
+from sidemeter.running import Client, Clients
 from sidemeter.ui.tree import Tree
 from tests.wire import T0, notification, reply, result, usage
 

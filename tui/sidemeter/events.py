@@ -10,6 +10,7 @@ from typing import Literal
 from msgspec import Struct
 
 from sidemeter.request import Origin, Request, Source
+from sidemeter.running import Clients, PluginStatus
 
 LAUNCHES = ("Agent", "Task")
 """The tools that launch an agent."""
@@ -293,72 +294,6 @@ class Heard(Struct, tag=True, frozen=True):
 
     source: Source
     at: int
-
-
-class Teammate(Struct, frozen=True):
-    """A member of a team. Only one in a pane of its own has a process."""
-
-    address: str
-    joined: int
-    pane: str = ""
-    pid: int = 0
-
-
-class Roster(Struct, frozen=True):
-    at: int
-    members: tuple[Teammate, ...]
-
-
-class Client(Struct, frozen=True):
-    """A Claude Code process."""
-
-    session: str
-    started: int
-    checked: bool
-    """False where it runs in another process namespace or on another system, so that it may have died."""
-    name: str = ""
-    name_may_be_kept: bool = False
-    """It is known not to repeat a prompt."""
-    waiting_for: str = ""
-    job: str = ""
-    """A background session's id for `claude stop`."""
-    tmux: str = ""
-    debug_file: str = ""
-    pid: int = 0
-    """Zero unless it is checked."""
-    headless: bool = False
-    """It is certain that `pid` is this session's `claude -p`."""
-    suspended: bool = False
-    roster: Roster | None = None
-    """Of the team that it leads."""
-    folder: str = ""
-    """Its Claude Code folder."""
-
-
-class Clients(Struct, tag=True, frozen=True):
-    """Every running client. Held in memory only."""
-
-    running: tuple[Client, ...]
-
-
-Pause = tuple[int, int]
-"""From when until when a process did not run, as while a laptop sleeps."""
-
-
-class PluginStatus(Struct, tag=True, frozen=True):
-    """Held in memory only, since progress labels are the model's words."""
-
-    session: str
-    at: int
-    labels: dict[str, str]
-    fault: str = ""
-    outdated: bool = False
-    costs: dict[str, int] = {}
-    """Claude Code's own figure for each agent."""
-    schedules: frozenset[str] = frozenset()
-    listed_at: int = 0
-    """When `schedules` was all that the session had; zero if they were never listed."""
-    pauses: tuple[Pause, ...] = ()
 
 
 Mark = Tick | Compaction | Loaded | Offered | LimitHit | Stop | Decision

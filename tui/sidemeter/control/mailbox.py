@@ -16,10 +16,11 @@ from msgspec.structs import replace
 from sidemeter import units
 from sidemeter.control.plan import WITHOUT_PLUGIN
 from sidemeter.errors import SidemeterError
-from sidemeter.events import Client, Doing
+from sidemeter.events import Doing
 from sidemeter.ledger.names import unlabelled
 from sidemeter.ledger.snapshot import Row
 from sidemeter.places import Places
+from sidemeter.running import Client
 from sidemeter.sources.agent_files import JOURNAL, VERDICTS, WorkflowOutcome, ended_in_journal
 from sidemeter.sources.commands import is_running
 from sidemeter.sources.outside_json import read_json

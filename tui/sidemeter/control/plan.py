@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from sidemeter.errors import SidemeterError
-from sidemeter.events import Client
 from sidemeter.ledger.snapshot import Row, Session, Snapshot
+from sidemeter.running import Client
 
 WITHOUT_PLUGIN = (
     "its session runs without the sidemeter plugin. Run `sidemeter setup` and restart Claude Code; "

@@ -14,9 +14,10 @@ from sidemeter.control.plan import Target
 from sidemeter.control.programs import run_program
 from sidemeter.control.question import woken_by
 from sidemeter.errors import SidemeterError
-from sidemeter.events import Client, Stop
+from sidemeter.events import Stop
 from sidemeter.ledger.snapshot import Row
 from sidemeter.places import Places
+from sidemeter.running import Client
 from sidemeter.sources.commands import is_running
 from sidemeter.sources.outside_json import UNREADABLE
 from sidemeter.sources.sessions import Sessions

@@ -2,9 +2,10 @@
 
 from typing import Literal, NamedTuple
 
-from sidemeter.events import Activity, Client, Roster
+from sidemeter.events import Activity
 from sidemeter.ledger.snapshot import State
 from sidemeter.ledger.threads import Thread
+from sidemeter.running import Client, Roster
 from sidemeter.units import MINUTE, SECOND
 
 SETTLING = 2 * SECOND

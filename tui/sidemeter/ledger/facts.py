@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
-from sidemeter.events import Call, Client, Pause, PluginStatus
+from sidemeter.events import Call
 from sidemeter.ledger.activity import Status, own_status
 from sidemeter.ledger.latest import Latest
 from sidemeter.ledger.snapshot import Row, RowKind
 from sidemeter.ledger.tally import Tally, total
 from sidemeter.ledger.threads import Thread
+from sidemeter.running import Client, Pause, PluginStatus
 
 
 class Facts(NamedTuple):

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from sidemeter.events import Client, PluginStatus
 from sidemeter.ledger.activity import (
     A_MESSAGE,
     ITS_AGENTS,
@@ -18,6 +17,7 @@ from sidemeter.ledger.activity import (
 )
 from sidemeter.ledger.facts import Facts, Live
 from sidemeter.ledger.schedules import schedule_status
+from sidemeter.running import Client, PluginStatus
 
 
 class Family:

@@ -5,10 +5,11 @@ from datetime import datetime
 from functools import lru_cache
 from itertools import islice, takewhile
 
-from sidemeter.events import PluginStatus, Schedule
+from sidemeter.events import Schedule
 from sidemeter.ledger.activity import SETTLING, Status
 from sidemeter.ledger.facts import Facts, Run
 from sidemeter.ledger.snapshot import Cache, Timetable
+from sidemeter.running import PluginStatus
 from sidemeter.units import DAY, FOREVER, MINUTE, local, millis
 
 _RUNS_AVERAGED = 10

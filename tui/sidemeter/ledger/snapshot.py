@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from sidemeter.events import Client, PluginStatus, Stop, Tick
+from sidemeter.events import Stop, Tick
 from sidemeter.ledger.limits import Outlook
 from sidemeter.ledger.tally import Tally
 from sidemeter.request import Request
+from sidemeter.running import Client, PluginStatus
 from sidemeter.units import DAY
 
 State = Literal[

@@ -6,10 +6,11 @@ Each rests on evidence. Silence is not idleness, nor is stale news, nor time spe
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from sidemeter.events import LAUNCHES, Call, Client, Command, Commands, Pause
+from sidemeter.events import LAUNCHES, Call, Command, Commands
 from sidemeter.ledger.activity import OWN_WORK, Status
 from sidemeter.ledger.facts import Facts
 from sidemeter.ledger.snapshot import Snapshot
+from sidemeter.running import Client, Pause
 from sidemeter.units import SECOND
 
 SAMPLED_EVERY = 5 * SECOND

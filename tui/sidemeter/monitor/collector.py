@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from sidemeter.config import Config
 from sidemeter.errors import SidemeterError
-from sidemeter.events import Clients, Event, Position
+from sidemeter.events import Event, Position
 from sidemeter.ingest.bus import Bus
 from sidemeter.ingest.catch_up import open_writer, unread
 from sidemeter.ingest.history import load_apart
@@ -18,6 +18,7 @@ from sidemeter.ingest.poller import LIVE_FOR
 from sidemeter.monitor.presence import announce
 from sidemeter.pace import until_next_second
 from sidemeter.places import Places
+from sidemeter.running import Clients
 from sidemeter.sources.files import Catalogue, File
 from sidemeter.sources.plugin_report import plugin_statuses
 from sidemeter.sources.sessions import Sessions

@@ -10,12 +10,13 @@ from contextlib import closing
 from sidemeter import units
 from sidemeter.config import Config
 from sidemeter.errors import StoreError
-from sidemeter.events import Clients, Event, Pause
+from sidemeter.events import Event
 from sidemeter.ingest.catch_up import plan, read_job
 from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.ledger.waiting import processes_to_sample
 from sidemeter.monitor.viewer import Viewer
 from sidemeter.places import Places
+from sidemeter.running import Clients, Pause
 from sidemeter.sources.commands import sample_commands
 from sidemeter.sources.files import Catalogue
 from sidemeter.sources.plugin_report import plugin_statuses

@@ -14,7 +14,7 @@ from sidemeter.control.plan import Target, rechecked
 from sidemeter.control.setup import diverted_by
 from sidemeter.control.stop import Outcome, Stopper
 from sidemeter.errors import SidemeterError
-from sidemeter.events import Clients, Event, Pause, Stop
+from sidemeter.events import Event, Stop
 from sidemeter.ledger.alerts import still_standing
 from sidemeter.ledger.snapshot import Alert, Health, Session, Snapshot
 from sidemeter.ledger.waiting import SAMPLED_EVERY, processes_to_sample
@@ -26,6 +26,7 @@ from sidemeter.monitor.viewer import RANGES, Viewer
 from sidemeter.pace import Pace, until_next_second
 from sidemeter.places import Places
 from sidemeter.request import Request
+from sidemeter.running import Clients, Pause
 from sidemeter.sources.commands import sample_commands
 from sidemeter.store.update import Written
 from sidemeter.units import DOLLAR, HOUR, MINUTE, SECOND, Clock

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from sidemeter.events import Client, Clients, Decision, Event, Pause, PluginStatus, Tick
+from sidemeter.events import Decision, Event, Tick
 from sidemeter.ledger import fleet
 from sidemeter.ledger.cadence import Summaries
 from sidemeter.ledger.facts import Facts, Live, Run, facts
@@ -20,6 +20,7 @@ from sidemeter.ledger.tally import STEP, Tally
 from sidemeter.ledger.threads import Thread
 from sidemeter.monitor.window import LONGEST, Window
 from sidemeter.request import UNATTRIBUTED
+from sidemeter.running import Client, Clients, Pause, PluginStatus
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
 from sidemeter.units import DAY, HOUR, MINUTE, SECOND

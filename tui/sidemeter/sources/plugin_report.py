@@ -10,9 +10,10 @@ from typing import Annotated
 from msgspec import Meta, Struct, ValidationError, msgpack
 from msgspec.structs import replace
 
-from sidemeter.events import Activity, Breakdown, Doing, Event, Label, Limit, Part, PluginStatus, SessionTotal
+from sidemeter.events import Activity, Breakdown, Doing, Event, Label, Limit, Part, SessionTotal
 from sidemeter.ledger.names import unlabelled
 from sidemeter.places import Places
+from sidemeter.running import PluginStatus
 from sidemeter.sources.formats import Parsed, SourceFile
 from sidemeter.sources.outside_json import UNREADABLE, decode_json
 from sidemeter.sources.schedules import WAKE_UP, is_wake_up, schedule_events, schedule_key

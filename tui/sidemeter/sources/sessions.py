@@ -10,8 +10,9 @@ from typing import NamedTuple
 import psutil
 from msgspec.structs import replace
 
-from sidemeter.events import Activity, Client, Clients, Event
+from sidemeter.events import Activity, Event
 from sidemeter.places import Places
+from sidemeter.running import Client, Clients
 from sidemeter.sources.commands import is_running, option_value
 from sidemeter.sources.outside_json import read_json
 from sidemeter.sources.session_files import SessionFile

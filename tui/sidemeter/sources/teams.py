@@ -7,8 +7,8 @@ import psutil
 from msgspec import Struct
 
 from sidemeter import units
-from sidemeter.events import Client, Roster, Teammate
 from sidemeter.places import Places
+from sidemeter.running import Client, Roster, Teammate
 from sidemeter.sources.commands import is_running, option_value
 from sidemeter.sources.outside_json import read_json
 from sidemeter.sources.values import Millis, clean

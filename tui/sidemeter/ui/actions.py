@@ -38,7 +38,7 @@ ACTIONS = (
     Action("copy", "y", "copy", "Copy the selected id or setting", "copy"),
     Action("limits", "l", "limits", "Show the plan's limits, and who used them"),
     Action("fold", "space", "fold", "Fold a session, or unfold all of it"),
-    Action("fold_all", "z", "fold_all", "Fold every session, or show what matters again"),
+    Action("fold_all", "z", "fold(True)", "Fold every session, or show what matters again"),
     Action("pause", "p", "pause", "Pause the screen; collecting goes on"),
     Action("jump", "g", "jump", "Go to the session's tmux pane"),
     *(Action(view, str(n), f"view('{view}')", f"Show the {view.capitalize()} view") for n, view in enumerate(VIEWS, 1)),

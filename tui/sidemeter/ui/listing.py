@@ -9,10 +9,15 @@ from sidemeter.reports.table import NAMES, TEXT, Table
 R = TypeVar("R")
 
 
+def following(options: Sequence[R], current: R) -> R:
+    """After the last comes the first."""
+    return options[(options.index(current) + 1) % len(options)]
+
+
 def next_sort(table: Table[R], current: str) -> str:
     """After the last column comes the table's own order, which has no name."""
     names = ["", *dict.fromkeys(column.name for column in table.shown if column.name)]
-    return names[(names.index(current) + 1) % len(names)] if current in names else names[1]
+    return following(names, current if current in names else "")
 
 
 def arranged(table: Table[R], sort: str, wanted: str, before: Sequence[R]) -> Sequence[R]:

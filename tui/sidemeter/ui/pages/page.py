@@ -10,6 +10,7 @@ from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.reports.table import TEXT, Column, Table
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
+from sidemeter.ui.listing import following
 from sidemeter.units import DAY, day_of
 
 R = TypeVar("R")
@@ -76,7 +77,7 @@ class PeriodPage(Page):
         return Query(day_of(now - (self.days - 1) * DAY).start if self.days else 0)
 
     def lengthen(self) -> None:
-        self.days = _PERIODS[(_PERIODS.index(self.days) + 1) % len(_PERIODS)]
+        self.days = following(_PERIODS, self.days)
 
 
 def with_bars(table: Table[R], name: str = "cost_usd") -> Table[R]:

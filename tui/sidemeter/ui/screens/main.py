@@ -6,9 +6,8 @@ Dialogs are imported when they are first opened, so that the first frame does no
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, ClassVar, TypeVar, get_args
+from typing import TYPE_CHECKING, ClassVar
 
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import ActiveBinding, BindingType
 from textual.reactive import reactive
@@ -18,12 +17,13 @@ from textual.widgets import Footer, Input, Tab, Tabs
 
 from sidemeter.control.plan import Target
 from sidemeter.layout import Role, styled
-from sidemeter.ledger.snapshot import Snapshot, Split
+from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.monitor.monitor import Monitor
 from sidemeter.monitor.viewer import RANGES
 from sidemeter.sources.values import clean
 from sidemeter.store.sums import Query
 from sidemeter.ui.actions import ACTIONS, VIEWS, Keymap, binding
+from sidemeter.ui.listing import following
 from sidemeter.ui.loader import Loader
 from sidemeter.ui.pages.advice import AdvicePage
 from sidemeter.ui.pages.context import ContextPage
@@ -33,20 +33,16 @@ from sidemeter.ui.pages.page import Page, PeriodPage
 from sidemeter.ui.pages.requests import MissesPage
 from sidemeter.ui.pages.spend import SPLITS, SpendPage, page_of_row
 from sidemeter.ui.preferences import Preferences
-from sidemeter.ui.tree import SORTS
 from sidemeter.ui.widgets.banner import Banner
 from sidemeter.ui.widgets.browser import Browser
-from sidemeter.ui.widgets.gauges import Gauges, needs_setup
+from sidemeter.ui.widgets.gauges import Gauges
 from sidemeter.ui.widgets.glance import Glance
 from sidemeter.ui.widgets.lines import LineView, Open
-from sidemeter.ui.widgets.pane import Pane
-from sidemeter.ui.widgets.table_view import TableView
 from sidemeter.units import nanos
 
 if TYPE_CHECKING:
     from sidemeter.ui.errands import Errands
 
-T = TypeVar("T")
 
 _NOTICE_S = 4
 _WHILE_TYPING = ("open", "back", "move", "page")
@@ -64,7 +60,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._notice_timer: Timer | None = None
         self.is_paused = False
         self.gauges = Gauges(nanos(monitor.config.alerts.daily_budget_usd), keymap.shown("setup"))
-        self.banner, self.glance = Banner(id="banner"), Glance(preferences)
+        self.banner, self.glance = Banner(id="banner"), Glance(preferences, keymap)
         self.browser = Browser(Loader(monitor.places, monitor.current, lambda: self.is_paused), preferences.list_sorts)
         self._tabs = Tabs(*(Tab(view.capitalize(), id=f"tab-{view}") for view in VIEWS))
         self._typing = Input(placeholder="filter: enter keeps it, esc clears it", compact=True, max_length=80)
@@ -73,6 +69,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
     @property
     def is_browsing(self) -> bool:
         return bool(self.browser.pages)
+
+    @property
+    def shown(self) -> Browser | Glance:
+        return self.browser if self.is_browsing else self.glance
 
     def compose(self) -> ComposeResult:
         yield from (self.gauges, self.banner, self._tabs, self.glance, self.browser, self._typing)
@@ -85,7 +85,6 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def watch_snapshot(self, snapshot: Snapshot) -> None:
         self.gauges.snapshot = self.banner.snapshot = snapshot
         if not self.is_browsing:
-            self.glance.agents.if_empty = self._if_no_agents(snapshot)
             self.glance.snapshot = snapshot
 
     def say(self, text: str, role: Role = "text") -> None:
@@ -108,9 +107,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
             return page is None or bool(page.splits)
         if action == "range":
             return page is None or isinstance(page, PeriodPage)
-        return action != "back" or bool(
-            page or self.glance.agents.listed.filter or self.focused is not self.glance.agents
-        )
+        return action != "back" or bool(page or self.glance.filter or self.focused is not self.glance.agents)
 
     @property
     def active_bindings(self) -> dict[str, ActiveBinding]:
@@ -138,14 +135,6 @@ class MainScreen(Screen[None], inherit_bindings=False):
         if not self.is_browsing:
             self._open_agent()
 
-    def on_table_view_heading_clicked(self, event: TableView.HeadingClicked) -> None:
-        self._sort_agents(event.column)
-
-    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        if event.widget is self.focused and event.widget in (self.glance.agents, *self.glance.panes):
-            self._preferences.focus = event.widget.id or ""
-            self.glance.give_room_to(event.widget if isinstance(event.widget, Pane) else None)
-
     def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
         view = (event.tab.id or "").removeprefix("tab-")
         if event.tab.id == self._tabs.active and view != self._view:
@@ -153,7 +142,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if self._typing.display:
-            self._filter(clean(event.value))
+            self.shown.filter_by(clean(event.value))
 
     def action_view(self, view: str) -> None:
         item = self.glance.agents.item
@@ -185,8 +174,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def action_back(self) -> None:
         if self._typing.display:
             self._end_typing(keep=False)
-        elif self.browser.filter if self.is_browsing else self.glance.agents.listed.filter:
-            self._filter("")
+        elif self.shown.filter:
+            self.shown.filter_by("")
         elif not self.is_browsing:
             self._focus(self.glance.agents)
         elif not self.browser.leave():
@@ -197,7 +186,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         """The cost and cache panes have nothing to move through, so there the keys go back to the tree."""
         target = self.focused
         if self._typing.display or target in (self.banner, self.glance.cost, self.glance.cache, None):
-            target = self.browser.rows if self.is_browsing else self.glance.agents
+            target = self.shown.rows
             if not self._typing.display:
                 self._focus(target)
         if isinstance(target, LineView):
@@ -213,11 +202,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
             self.focused.step(steps)
 
     def action_pane(self, steps: int) -> None:
-        browser, glance = self.browser, self.glance
-        order: list[LineView] = [glance.agents, *glance.panes, self.gauges, self.banner]
-        if self.is_browsing:
-            panels = (browser.rows, browser.about, browser.preview)
-            order = [panel for panel in panels if panel.display and (panel is browser.rows or panel.max_scroll_y)]
+        in_glance: list[LineView] = [self.glance.agents, *self.glance.panes, self.gauges, self.banner]
+        order = self.browser.scrolling_panels() if self.is_browsing else in_glance
         if order:
             place = order.index(self.focused) if self.focused in order else -1
             self._focus(order[(place + steps) % len(order)])
@@ -227,10 +213,8 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     async def action_split(self) -> None:
         if not self.is_browsing:
-            cost = self.glance.cost
-            self._preferences.colours = cost.split = _after(get_args(Split), cost.split)
-            cost.redraw()
-            return self.say(f"Cost is coloured by {cost.split}")
+            self.glance.recolour()
+            return self.say(f"Cost is coloured by {self.glance.cost.split}")
         from sidemeter.ui.screens.menu import Menu
 
         page = self.browser.page
@@ -242,13 +226,12 @@ class MainScreen(Screen[None], inherit_bindings=False):
         return None
 
     def action_sort(self) -> None:
-        if self.is_browsing:
-            self.browser.sort_by()
-        else:
-            self._sort_agents(_after(tuple(SORTS), self.glance.agents.listed.sort))
+        self.shown.sort_by()
+        if not self.is_browsing:
+            self.say(f"Sorted by {self._preferences.sort}")
 
     def action_filter(self) -> None:
-        self._typing.value = self.browser.filter if self.is_browsing else self.glance.agents.listed.filter
+        self._typing.value = self.shown.filter
         self._typing.display = True
         self.set_focus(self._typing)
 
@@ -256,18 +239,12 @@ class MainScreen(Screen[None], inherit_bindings=False):
         if self.is_browsing:
             self.browser.lengthen()
         else:
-            self._preferences.length = self._monitor.length = _after(RANGES, self._monitor.length)
+            self._preferences.length = self._monitor.length = following(RANGES, self._monitor.length)
             self.unpause()
 
-    def action_fold(self) -> None:
+    def action_fold(self, everything: bool = False) -> None:
         if not self.is_browsing:
-            self.glance.agents.fold()
-            self.glance.share_room()
-
-    def action_fold_all(self) -> None:
-        if not self.is_browsing:
-            self.glance.agents.fold_all()
-            self.glance.share_room()
+            self.glance.fold(everything)
 
     def action_pause(self) -> None:
         self.is_paused = not self.is_paused
@@ -279,14 +256,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.action_pause()
 
     def action_copy(self) -> None:
-        if self.is_browsing:
-            text = next(
-                (page.copyable for page in (self.browser.selected_page, self.browser.page) if page and page.copyable),
-                "",
-            )
-        else:
-            text = self._subject()
-        if text:
+        if text := self.shown.copyable:
             self.app.copy_to_clipboard(text)
         self.say(f"Copied {text}" if text else "There is nothing to copy here")
 
@@ -316,18 +286,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
         title = (self.browser.origin or self.browser.pages[0].title).lower() if self.is_browsing else ""
         return title if title in VIEWS else "agents"
 
-    def _subject(self) -> str:
-        """The thread that the user is looking at."""
-        if self.is_browsing:
-            return next(
-                (page.thread for page in (self.browser.selected_page, self.browser.page) if page and page.thread), ""
-            )
-        item = self.glance.agents.item
-        return item.row.key if item and item.shape != "more" else ""
-
     def _target(self) -> Target | str:
         """As it is now, which a paused screen does not show; or why there is none."""
-        found = self._monitor.current().find(key := self._subject())
+        found = self._monitor.current().find(key := self.shown.subject)
         if found and found[1].kind != "remainder":
             return Target(*found)
         return "That is not running" if key else "Select an agent or a session first"
@@ -353,44 +314,14 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self.browser.display, self.glance.display, self._tabs.active = False, True, "tab-agents"
         if self.snapshot:
             self.watch_snapshot(self.snapshot)
-        self._focus(
-            next((pane for pane in self.glance.panes if pane.id == self._preferences.focus), self.glance.agents)
-        )
+        self._focus(self.glance.last_focused())
 
     def _focus(self, widget: LineView) -> None:
         if not self.is_browsing:
-            self.glance.give_room_to(widget if isinstance(widget, Pane) else None)
+            self.glance.give_room_to(widget)
         self.set_focus(widget, scroll_visible=False)
-
-    def _sort_agents(self, sort: str) -> None:
-        self._preferences.sort = sort
-        self.glance.agents.sort_by(sort)
-        self.say(f"Sorted by {sort}")
-
-    def _filter(self, text: str) -> None:
-        if self.is_browsing:
-            self.browser.filter_by(text)
-        elif self.snapshot:
-            self.glance.agents.listed.filter = text
-            self.glance.agents.if_empty = self._if_no_agents(self.snapshot)
-            self.glance.agents.filter_by(text)
-            self.glance.share_room()
 
     def _end_typing(self, keep: bool) -> None:
         self._typing.display = False
-        self._filter(clean(self._typing.value) if keep else "")
-        self._focus(self.browser.rows if self.is_browsing else self.glance.agents)
-
-    def _if_no_agents(self, snapshot: Snapshot) -> str:
-        key = self._keymap.shown
-        if wanted := self.glance.agents.listed.filter:
-            return f"Nothing matches “{wanted}”.\nPress {key('back')} to clear the filter."
-        text = "No Claude Code session is running.\nStart `claude` in another terminal, and it appears here."
-        if needs_setup(snapshot):
-            text += f"\nPress {key('setup')} first to connect it, for summaries, exact costs and stopping."
-            text += "\nOr quit, and try `sidemeter demo`."
-        return text
-
-
-def _after(options: tuple[T, ...], current: T) -> T:
-    return options[(options.index(current) + 1) % len(options)]
+        self.shown.filter_by(clean(self._typing.value) if keep else "")
+        self._focus(self.shown.rows)

@@ -14,7 +14,7 @@ from sidemeter.reports.table import Table, as_lines
 from sidemeter.ui.listing import arranged, next_sort
 from sidemeter.ui.loader import Loader
 from sidemeter.ui.pages.page import Look, Page, PeriodPage
-from sidemeter.ui.widgets.lines import Prose
+from sidemeter.ui.widgets.lines import LineView, Prose
 from sidemeter.ui.widgets.table_view import TableView
 
 _BESIDE_FROM, _BELOW_FROM = 100, 28
@@ -48,6 +48,19 @@ class Browser(Container):
     def selected_page(self) -> Page | None:
         """The page that the selected row leads to."""
         return self.page.opened(self.rows.selected) if self.pages and self.rows.table.rows else None
+
+    @property
+    def subject(self) -> str:
+        """The thread that the user is looking at."""
+        return next((page.thread for page in (self.selected_page, self.page) if page and page.thread), "")
+
+    @property
+    def copyable(self) -> str:
+        return next((page.copyable for page in (self.selected_page, self.page) if page and page.copyable), "")
+
+    def scrolling_panels(self) -> list[LineView]:
+        panels: tuple[LineView, ...] = (self.rows, self.about, self.preview)
+        return [panel for panel in panels if panel.display and (panel is self.rows or panel.max_scroll_y)]
 
     def compose(self) -> ComposeResult:
         yield self.crumbs

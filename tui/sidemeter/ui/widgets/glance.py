@@ -1,16 +1,26 @@
 """The Agents view: the live tree and the three panes, sharing the room."""
 
+from typing import get_args
+
+from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container
 from textual.reactive import reactive
+from textual.widget import Widget
 
-from sidemeter.ledger.snapshot import Snapshot
+from sidemeter.ledger.snapshot import Snapshot, Split
+from sidemeter.ui.actions import Keymap
+from sidemeter.ui.listing import following
 from sidemeter.ui.preferences import Preferences
+from sidemeter.ui.tree import SORTS
 from sidemeter.ui.widgets.agent_list import AgentList
 from sidemeter.ui.widgets.cache_pane import CachePane
 from sidemeter.ui.widgets.cost_pane import CostPane
+from sidemeter.ui.widgets.gauges import needs_setup
+from sidemeter.ui.widgets.lines import LineView
 from sidemeter.ui.widgets.pane import Pane
 from sidemeter.ui.widgets.summaries_pane import SummariesPane, lanes
+from sidemeter.ui.widgets.table_view import TableView
 from sidemeter.units import SECOND
 
 _SIDE_BY_SIDE = 76
@@ -24,8 +34,9 @@ _LARGE_SHARE = 0.25
 class Glance(Container):
     snapshot = reactive[Snapshot | None](None, repaint=False, always_update=True, init=False)
 
-    def __init__(self, preferences: Preferences) -> None:
+    def __init__(self, preferences: Preferences, keymap: Keymap) -> None:
         super().__init__(id="glance")
+        self._preferences, self._keymap = preferences, keymap
         self.agents = AgentList(preferences.sort, id="agents")
         self.cost = CostPane(preferences.colours, id="cost")
         self.cache, self.summaries = CachePane(id="cache"), SummariesPane(id="summaries")
@@ -33,11 +44,30 @@ class Glance(Container):
         self._below = Container(self.cost, Container(self.cache, self.summaries, id="minor"), id="panes")
         self._wanted: Pane | None = None
 
+    @property
+    def rows(self) -> AgentList:
+        return self.agents
+
+    @property
+    def filter(self) -> str:
+        return self.agents.listed.filter
+
+    @property
+    def subject(self) -> str:
+        """The thread of the selected row, whichever pane has the focus."""
+        item = self.agents.item
+        return item.row.key if item and item.shape != "more" else ""
+
+    @property
+    def copyable(self) -> str:
+        return self.subject
+
     def compose(self) -> ComposeResult:
         yield self.agents
         yield self._below
 
     def watch_snapshot(self, before: Snapshot | None, snapshot: Snapshot) -> None:
+        self.agents.if_empty = self._if_no_agents()
         self.agents.snapshot = snapshot
         # The graphs move once a second, and at once for a miss or a new range.
         if before is None or _beat(before) != _beat(snapshot):
@@ -49,9 +79,42 @@ class Glance(Container):
         self.share_room()
         self.agents.relist()
 
-    def give_room_to(self, pane: Pane | None) -> None:
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if event.widget is self.screen.focused:
+            self._preferences.focus = event.widget.id or ""
+            self.give_room_to(event.widget)
+
+    def on_table_view_heading_clicked(self, event: TableView.HeadingClicked) -> None:
+        self.sort_by(event.column)
+
+    def last_focused(self) -> LineView:
+        return next((pane for pane in self.panes if pane.id == self._preferences.focus), self.agents)
+
+    def sort_by(self, sort: str | None = None) -> None:
+        """By default, by the next."""
+        self._preferences.sort = sort or following(tuple(SORTS), self.agents.listed.sort)
+        self.agents.sort_by(self._preferences.sort)
+
+    def recolour(self) -> None:
+        self._preferences.colours = self.cost.split = following(get_args(Split), self.cost.split)
+        self.cost.redraw()
+
+    def filter_by(self, text: str) -> None:
+        self.agents.listed.filter = text
+        self.agents.if_empty = self._if_no_agents()
+        self.agents.filter_by(text)
+        self.share_room()
+
+    def fold(self, everything: bool) -> None:
+        if everything:
+            self.agents.fold_all()
+        else:
+            self.agents.fold()
+        self.share_room()
+
+    def give_room_to(self, widget: Widget) -> None:
         """In a small screen, a pane shows only while it has the focus."""
-        self._wanted = pane
+        self._wanted = widget if isinstance(widget, Pane) else None
         self.share_room()
 
     def share_room(self) -> None:
@@ -90,6 +153,16 @@ class Glance(Container):
         more_lanes = min(spare // 2, max(0, len(lanes(self.snapshot)) + _BORDER + 1 - summaries)) if is_wide else 0
         self.summaries.styles.height = "1fr" if len(shown) == 1 else summaries + more_lanes
         self.cache.styles.height = "1fr" if is_wide or len(shown) == 1 else cache + min(2, spare // 4)
+
+    def _if_no_agents(self) -> str:
+        key = self._keymap.shown
+        if self.filter:
+            return f"Nothing matches “{self.filter}”.\nPress {key('back')} to clear the filter."
+        text = "No Claude Code session is running.\nStart `claude` in another terminal, and it appears here."
+        if self.snapshot and needs_setup(self.snapshot):
+            text += f"\nPress {key('setup')} first to connect it, for summaries, exact costs and stopping."
+            text += "\nOr quit, and try `sidemeter demo`."
+        return text
 
     def _minor_heights(self, snapshot: Snapshot, height: int) -> tuple[int, int]:
         count, is_roomy = len(lanes(snapshot)), height >= 30
