@@ -54,6 +54,7 @@ def test_usage_that_never_became_final_is_called_out_unless_it_is_covered(home, 
     elif covered_by:
         append(project / "s1.jsonl", cost_state(1, started=1_798_624_800_000, duration=60_000))
     assert ("total is too low" in home.run("report").stdout) == (covered_by is None)
+    assert ("total is too low" in home.run("why", "--session", "s1").stdout) == (covered_by is None)
     assert home.total()["unfinished_requests"] == (covered_by is None)
 
 

@@ -1,6 +1,5 @@
 """A steady stream shares a commit each second. That must lose nothing, repeat nothing and delay no miss."""
 
-
 import pytest
 
 from sidemeter.events import Position

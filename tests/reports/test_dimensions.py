@@ -103,7 +103,7 @@ def test_sessions_and_turns_say_when_and_what(week):
     assert (session["project"], session["started_at"][:19]) == ("/home/dev/shop", "2026-11-30T00:53:21")
     assert session["duration_seconds"] == 3800
     assert (turn["name"], turn["started_by"], turn["session"]) == (
-        "Nov 30 01:53, started by a schedule",
+        "Nov 30 01:53 by a schedule",
         "scheduled",
         SESSION,
     )

@@ -90,3 +90,45 @@ async def test_a_fault_in_a_view_or_a_pane_is_a_message_and_collecting_goes_on(t
         await until(lambda: app.monitor.latest.today.cost > spent)
         await sees(app, "This view failed on an unexpected KeyError")
         assert ("swordfish" in screen_text(app), app.monitor.collector.is_behind) == (False, False)
+
+
+async def test_a_stop_is_not_asked_from_a_pane_or_the_banner_which_name_another_agent(tmp_path):
+    async with demo(tmp_path, (55, 45)) as staged:
+        await staged.settle(8)
+        for _ in range(5):
+            await staged.press("tab", "x")
+            assert staged.app.screen is staged.app.main
+            assert "Open it with enter first" in screen_text(staged.app)
+            assert "x stop" not in screen_text(staged.app)
+
+
+async def test_a_stop_in_the_explorer_is_never_wider_than_the_selected_row(tmp_path):
+    async with demo(tmp_path, (55, 45)) as staged:
+        app, agents = staged.app, staged.app.main.glance.agents
+        await staged.press("5", "enter", "x")
+        assert "Stop 5 agents?" in screen_text(app)
+        await staged.press("escape", "enter", "x")  # on a turn
+        assert app.screen is app.main
+        await staged.press("1")
+        while agents.item.row.shown_name != "Refactor payment retries":
+            await staged.press("down")
+        await staged.press("enter", "b", *"sess", "enter")
+        assert "Its main thread" not in screen_text(app)
+        await staged.press("x")
+        assert "Stop 1 agent?" in screen_text(app)
+
+
+async def test_the_cursor_is_in_view_on_opening_a_miss_and_after_a_resize(tmp_path):
+    async with demo(tmp_path, (55, 45)) as staged:
+        await staged.settle(8)
+        await staged.press("tab", "enter")
+        await until(lambda: any("▌" in line and "+0.91" in line for line in screen_text(staged.app).splitlines()))
+        await staged.press("5", "end")
+        await staged.pilot.resize_terminal(44, 16)
+        await sees(staged.app, "▌" + staged.app.main.browser.rows.selected.name)
+
+
+async def test_going_back_keeps_the_filter(tmp_path):
+    async with demo(tmp_path, (120, 40)) as staged:
+        await staged.press("5", "/", *"tue", "enter", "enter", "escape")
+        assert len(staged.app.main.browser.rows.table.rows) == 3

@@ -113,6 +113,8 @@ def clock_time(at: int, seen_from: int) -> str:
     """`14:30` for today, with the weekday or date for other days."""
     moment = local(at)
     days = abs((moment.date() - local(seen_from).date()).days)
+    if days > 300:
+        return moment.strftime("%Y-%m-%d %H:%M")
     return moment.strftime("%H:%M" if days == 0 else "%a %H:%M" if days < 7 else "%b %d %H:%M")
 
 

@@ -47,7 +47,7 @@ def names(reader: Reader, dimension: str, keys: Collection[str]) -> dict[str, st
 
 def turn_name(turn: Turn) -> str:
     when = time.strftime("%b %d %H:%M", time.localtime(turn.at // SECOND))
-    return when if turn.origin is None else f"{when}, started by {STARTED_BY[turn.origin]}"
+    return when if turn.origin is None else f"{when} by {STARTED_BY[turn.origin]}"
 
 
 def filtered(reader: Reader, query: Query, wanted: Mapping[str, str]) -> Query:

@@ -35,7 +35,6 @@ def _miss(request: Request) -> Cell:
 
 _Column = Column[Request]
 _COLUMNS = (
-    _Column("at", "TIME", TIME, lambda each: each.at, lambda each: styled(f"{local(each.at):%H:%M:%S}", "dim")),
     _Column("source", "KIND", TEXT, lambda each: each.kind, _kind, drop=2),
     _Column("cost_usd", "COST $", MONEY, lambda each: each.cost, _cost),
     _Column("prompt_tokens", "SENT", TOKENS, lambda each: each.prompt, drop=3),
@@ -48,7 +47,11 @@ _COLUMNS = (
 
 
 def requests_table(requests: Sequence[Request]) -> Table[Request]:
-    return Table(requests, lambda request: request.key, _COLUMNS, _COLUMNS)
+    """They are in order of time."""
+    is_one_day = not requests or local(requests[0].at).date() == local(requests[-1].at).date()
+    form = "%H:%M:%S" if is_one_day else "%b %d %H:%M:%S"
+    time = _Column("at", "TIME", TIME, lambda each: each.at, lambda each: styled(local(each.at).strftime(form), "dim"))
+    return Table(requests, lambda request: request.key, (time, *_COLUMNS), (time, *_COLUMNS))
 
 
 def miss_lines(miss: Miss, width: int, now: int) -> list[Line]:
@@ -57,7 +60,6 @@ def miss_lines(miss: Miss, width: int, now: int) -> list[Line]:
     survived = f" {percent(kept)} survived, {tokens(request.miss_tokens)} tokens lost"
     room = max(0, min(20, width - len(survived)))
     evidence = [
-        ("Agent", miss.name + " (a progress summary)" * (request.kind == "summary")),
         ("When", clock_time(request.at, now)),
         ("Cache", f"last used {span(request.miss_gap)} before; lasts {span(request.lapsed_lifetime)}"),
         ("Tools before", tools_before(miss) or "none"),
@@ -67,6 +69,7 @@ def miss_lines(miss: Miss, width: int, now: int) -> list[Line]:
     ]
     return [
         *wrapped(f"{extra}: {cause_name(request.miss_cause)}", width, "bad"),
+        *wrapped(miss.name + " (a progress summary)" * (request.kind == "summary"), width, "strong"),
         *wrapped(miss.remedy, width),
         [],
         [(bar(kept, room), "good"), ("·" * (room - len(bar(kept, room))), "bad"), (survived, "text")],

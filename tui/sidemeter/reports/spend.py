@@ -139,15 +139,23 @@ def _unfinished(reader: Reader, query: Query) -> int:
     return sum(count for (session, slot), count in counts if slot > covered.get(session, -1))
 
 
+def shortfall(reader: Reader, query: Query, whole: Tally) -> list[str]:
+    """Why the total is too low, if it is."""
+    return _too_low(_unfinished(reader, query) if whole.unfinished else 0)
+
+
+def _too_low(unfinished: int) -> list[str]:
+    lacking = plural(unfinished, "request")
+    return [f"The total is too low: the transcripts lack the final output tokens of {lacking}."] if unfinished else []
+
+
 def _notes(reader: Reader, query: Query, whole: Tally) -> list[str]:
     notes = []
     if whole.estimated:
         notes.append(f"~ {plural(whole.estimated, 'request')} priced from tokens at list price, or at your own.")
     if whole.unpriced:
         notes.append(f"+? leaves out {plural(whole.unpriced, 'request')} with no price; see `sidemeter doctor`.")
-    if whole.unfinished:
-        lacking = plural(whole.unfinished, "request")
-        notes.append(f"The total is too low: the transcripts lack the final output tokens of {lacking}.")
+    notes += _too_low(whole.unfinished)
     if whole.unitemised_cost:
         notes.append(
             f"{money(whole.unitemised_cost)} is unitemised: Claude Code counted it, and no source says on what."

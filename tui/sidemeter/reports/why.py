@@ -12,7 +12,7 @@ from sidemeter.ledger.names import tool_name
 from sidemeter.ledger.tally import Tally, grouped, total
 from sidemeter.reports import spend_columns
 from sidemeter.reports.cells import cost_text
-from sidemeter.reports.spend import spend
+from sidemeter.reports.spend import shortfall, spend
 from sidemeter.reports.spend_columns import SpendRow
 from sidemeter.reports.table import MONEY, SHARE, TEXT, Column, Table, as_lines, as_records
 from sidemeter.request import Request
@@ -51,6 +51,7 @@ class Why(NamedTuple):
     """From the first with any of the spend to the last."""
     dearest_miss: Request | None
     dearest_result: SingleResult | None
+    warnings: list[str]
 
     @property
     def times_usual(self) -> float | None:
@@ -83,8 +84,9 @@ def why(reader: Reader, query: Query) -> Why:
         spent, (first, last) = total(group.tally for group in groups), reader.sums.span(query) or (0, 0)
         costs = by_purpose(groups, reader.tokens_missed(query), reader.prices(), last)
         usual, miss = _usual_before(reader, query, first) if first else None, reader.dearest_miss(query)
+        warnings = shortfall(reader, query, spent)
     days = (local(last).date() - local(first).date()).days + 1
-    return Why(spent, _parts(costs, spent), usual, days, miss, _dearest_result(reader, query, spent))
+    return Why(spent, _parts(costs, spent), usual, days, miss, _dearest_result(reader, query, spent), warnings)
 
 
 def _dearest_result(reader: Reader, query: Query, spent: Tally) -> SingleResult | None:
@@ -154,6 +156,7 @@ def why_heading(found: Why, subject: str, width: int) -> list[Line]:
 def why_lines(found: Why, width: int, now: int) -> list[Line]:
     width = min(width, _WIDEST)
     lines = as_lines(found.parts, width, now)[1:] if found.spent.cost else []
+    lines += [line for warning in found.warnings for line in wrapped(warning, width, "warn")]
     if miss := found.dearest_miss:
         extra = "unpriced" if miss.basis == "unpriced" else f"+{money(miss.miss_cost)}"
         lines += wrapped(f"Dearest miss: {extra} at {clock_time(miss.at, now)}, {cause_name(miss.miss_cause)}", width)

@@ -30,6 +30,7 @@ _SECTIONS = {
         "▲": "A cache miss, with the extra that it cost.",
         "● ·": "A progress summary that was sent, or skipped.",
         "~": "Estimated from tokens at list price.",
+        "(1.41)": "What a loop's runs cost. It is part of the other rows.",
         "+?": "Leaves out requests of a model with no price.",
         "unitemised": "In Claude Code's total, but in no source's requests.",
     },

@@ -134,6 +134,8 @@ def _cost(item: Item) -> Cell:
         return styled(amount(item.hidden_cost), "dim")
     if item.shape == "session":
         return styled(cost_text(item.session.total), "strong" if item.session.alive else "dim")
+    if item.row.kind == "schedule":  # its runs are turns of the main thread, and are counted there
+        return styled(f"({cost_text(item.row.spent)})", "dim")
     return styled(cost_text(item.row.spent), "text" if item.row.alive else "dim")
 
 

@@ -12,10 +12,10 @@ _COLUMNS = (
     _Column("results", "TOOL RESULTS", TOKENS, lambda row: sum(row.context.results.values()), drop=3),
     _Column(
         "warnings",
-        "NOTES",
+        "WARNINGS",
         COUNT,
         lambda row: len(row.context.losses),
-        lambda row: styled(f"! {len(row.context.losses)}", "warn") if row.context.losses else "",
+        lambda row: styled(str(len(row.context.losses)), "warn") if row.context.losses else "",
         drop=2,
     ),
     _Column(

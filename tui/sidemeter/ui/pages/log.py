@@ -41,10 +41,11 @@ class _EntryPage(Page):
         self.listing = "misses then" if entry.kind.startswith("miss") else "its requests then"
 
     def lines(self, look: Look) -> list[Line]:
-        return [
-            *wrapped(clock_time(self._entry.at, look.now), look.width, "title"),
-            *wrapped(self._entry.text, look.width),
-        ]
+        entry = self._entry
+        lines = [*wrapped(clock_time(entry.at, look.now), look.width, "title"), *wrapped(entry.text, look.width)]
+        if entry.kind.startswith("miss"):
+            lines += wrapped("That was known then; the list has what is known now.", look.width, "dim")
+        return lines
 
     def table(self, look: Look) -> Table[Any] | None:
         then = Query(self._entry.at - _AROUND, self._entry.at + MINUTE)

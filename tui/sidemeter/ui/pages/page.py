@@ -46,9 +46,12 @@ class Page:
     """Where room is short, its list gives way to its lines."""
     thread = ""
     """What a stop from here would stop."""
+    is_whole_session = False
+    """Its `thread` is a main thread that stands for all its agents too."""
     copyable = ""
     selected = ""
     """The key of the row that the cursor is on."""
+    filter = ""
 
     def lines(self, look: Look) -> list[Line]:
         return []

@@ -23,7 +23,7 @@ from sidemeter.ui.pages.live import live_lines
 from sidemeter.ui.pages.page import Look, Page, with_bars, without
 from sidemeter.ui.pages.requests import RequestPage, misses_table
 from sidemeter.ui.pages.tools import ToolPage
-from sidemeter.units import HOUR, start_of
+from sidemeter.units import HOUR, local, start_of
 
 SPLITS = (
     *("session", "turn", "agent", "tool", "miss", "request", "day", "hour", "week", "month"),
@@ -49,7 +49,12 @@ class SpendPage(Page):
         self.title, self.query, self._level, self._key, self._outer = title, query, level, key, outer or Query()
         self.splits = _USUAL.get(level, _USUAL_ELSEWHERE)
         self.listing, self.copyable = self.splits[0], key
-        self.thread = key if level in ("agent", "session") else ""
+        threads = list(query.filters.get("thread", ()))
+        self.is_whole_session = level == "session" and not threads
+        if level == "agent" or self.is_whole_session:
+            self.thread = key
+        elif level == "session" and len(threads) == 1:
+            self.thread = threads[0]
 
     def lines(self, look: Look) -> list[Line]:
         subject = self.title if self._level else "Everything stored"
@@ -60,7 +65,7 @@ class SpendPage(Page):
         with look.reader.database.transaction():
             steps = look.reader.steps_of(self.query.narrowed(thread=[self.thread]))
         timeline = timeline_lines(steps, look.width, 2, look.now)
-        if timeline and self._level == "session":
+        if timeline and self.is_whole_session:
             timeline = [*wrapped("Its main thread, request by request", look.width, "dim"), *timeline]
         return [*heading, *timeline, *explained, *live_lines(look, self.thread)]
 
@@ -76,7 +81,8 @@ class SpendPage(Page):
             return with_bars(tools(look.reader, self.query).tools)
         table = spend(look.reader, self.listing, self.query)
         if self.listing in _CALENDAR:
-            rows = [replace(row, name=_calendar_name(self.listing, row.key)) for row in reversed(table.rows)]
+            year = str(local(look.now).year)
+            rows = [replace(row, name=_calendar_name(self.listing, row.key, year)) for row in reversed(table.rows)]
             table = replace(table, rows=rows)
         is_one_session = bool(self.query.filters.keys() & {"session", "thread", "turn"})
         return with_bars(without(table, ("key", "share", "session") if is_one_session else ("key", "share")))
@@ -95,7 +101,9 @@ class SpendPage(Page):
         if self._level not in ("day", "week", "month"):
             return None
         key = _stepped_key(self._level, self._key, steps)
-        page = page_of(self._level, key, _calendar_name(self._level, key), Query(filters=self._outer.filters))
+        year = self._key[:4]
+        name = _calendar_name(self._level, key, "" if year in self.title else year)
+        page = page_of(self._level, key, name, Query(filters=self._outer.filters))
         page.listing = self.listing
         return page
 
@@ -149,8 +157,9 @@ def _stepped_key(unit: str, key: str, steps: int) -> str:
     return str(date.fromisoformat(key) + timedelta(steps * (7 if unit == "week" else 1)))
 
 
-def _calendar_name(unit: str, key: str) -> str:
+def _calendar_name(unit: str, key: str, unsaid_year: str) -> str:
     if unit == "month":
         return f"{date.fromisoformat(key + '-01'):%B %Y}"
     day = date.fromisoformat(key[:10])
-    return f"Week of {day.day} {day:%b}" if unit == "week" else f"{day:%a} {day.day} {day:%b}{key[10:]}"
+    name = f"{day.day} {day:%b}" if key[:4] == unsaid_year else f"{day.day} {day:%b %Y}"
+    return f"Week of {name}" if unit == "week" else f"{day:%a} {name}{key[10:]}"

@@ -26,9 +26,10 @@ class ToolPage(Page):
             ("Results", f"about {tokens(sums.tokens)} tokens"),
             ("Writing", f"{money(sums.write_cost, True)}, to put them in the cache"),
             ("Re-reading", f"{money(sums.read_cost, True)}, in every later request"),
+            ("Listed", "each agent's dearest result in each quarter of an hour"),
         ]
         return [
-            *wrapped(f"{self.title}: {money(sums.cost, True)} to carry", look.width, "title"),
+            *wrapped(f"{self.title}: {money(sums.cost, True)} to keep in context", look.width, "title"),
             *facts(known, look.width),
         ]
 
@@ -57,7 +58,7 @@ class ResultPage(Page):
             ("Size", f"about {tokens(result.tokens)} tokens, re-read {plural(result.rereads, 'time')}"),
             ("Turn", result.turn),
         ]
-        heading = f"{tool_name(result.name)}: {money(result.cost, True)} to carry"
+        heading = f"{tool_name(result.name)}: {money(result.cost, True)} to keep in context"
         return [*wrapped(heading, look.width, "title"), *facts(known, look.width)]
 
     def table(self, look: Look) -> Table[Request]:

@@ -123,9 +123,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def _hints(self) -> Sequence[str]:
         if not self.is_browsing:
-            return "back", "stop", "stop_idle", "open", "help", "pane", "filter", "sort", "range", "quit"
-        is_running = (found := self._monitor.current().find(self.browser.page.thread)) and found[1].alive
-        stop = ["stop"] if is_running else []
+            stop = [] if self._is_in_a_pane else ["stop"]
+            return "back", *stop, "stop_idle", "open", "help", "pane", "filter", "sort", "range", "quit"
+        target = self._target_to_stop()
+        stop = ["stop"] if isinstance(target, Target) and target.row.alive else []
         return "back", *stop, "open", "split", "copy", "help", "sort", "range", "earlier", "later", "filter", "quit"
 
     def on_open(self, event: Open) -> None:
@@ -267,7 +268,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
         await self._errands.connect()
 
     async def action_stop(self) -> None:
-        await self._errands.ask_to_stop(self._target(), self.unpause)
+        await self._errands.ask_to_stop(self._target_to_stop(), self.unpause)
 
     async def action_stop_idle(self) -> None:
         await self._errands.ask_to_stop_idle(self.unpause)
@@ -286,12 +287,27 @@ class MainScreen(Screen[None], inherit_bindings=False):
         title = (self.browser.origin or self.browser.pages[0].title).lower() if self.is_browsing else ""
         return title if title in VIEWS else "agents"
 
+    @property
+    def _is_in_a_pane(self) -> bool:
+        """What it names can change at any moment, and is not the selected row."""
+        return self.focused in (*self.glance.panes, self.gauges, self.banner)
+
     def _target(self) -> Target | str:
         """As it is now, which a paused screen does not show; or why there is none."""
+        if self._is_in_a_pane:
+            return f"Open it with {self._keymap.shown('open')} first, or select an agent"
         found = self._monitor.current().find(key := self.shown.subject)
         if found and found[1].kind != "remainder":
             return Target(*found)
         return "That is not running" if key else "Select an agent or a session first"
+
+    def _target_to_stop(self) -> Target | str:
+        """One request or turn of a main thread must not stand for all the agents of its session."""
+        target = self._target()
+        if not self.is_browsing or isinstance(target, str) or target.row.kind != "session" or target.process:
+            return target
+        page = self.browser.selected_page
+        return target if page and page.is_whole_session else "Select an agent or a whole session first"
 
     def _open_agent(self) -> None:
         agents = self.glance.agents

@@ -30,7 +30,7 @@ class Browser(Container):
         super().__init__(id="browser")
         self._loader, self._sorts = loader, sorts
         self.pages: list[Page] = []
-        self.origin, self.filter = "", ""
+        self.origin = ""
         """The step that the breadcrumb has before the pages, if any."""
         self.crumbs, self.about = Prose(self._breadcrumb, id="crumbs"), Prose(id="about")
         self.rows, self.preview = TableView(id="rows"), Prose(id="preview")
@@ -43,6 +43,10 @@ class Browser(Container):
     @property
     def page(self) -> Page:
         return self.pages[-1]
+
+    @property
+    def filter(self) -> str:
+        return self.page.filter
 
     @property
     def selected_page(self) -> Page | None:
@@ -89,7 +93,7 @@ class Browser(Container):
         self.workers.cancel_node(self)
 
     def split_by(self, listing: str) -> None:
-        self.page.listing, self.page.selected = listing, ""
+        self.page.listing, self.page.selected, self.page.filter = listing, "", ""
         self.show_page()
 
     def step_split(self, steps: int) -> None:
@@ -114,12 +118,12 @@ class Browser(Container):
             self._list(is_refresh=False)
 
     def filter_by(self, text: str) -> None:
-        self.filter = text
+        self.page.filter = text
         self._list(is_refresh=False)
 
     def show_page(self) -> None:
         """The old rows go at once, so that no key acts on a row of the page that was left."""
-        self._loaded, self.filter, self.rows.if_empty, self.is_loading = None, "", "Reading…", True
+        self._loaded, self.rows.if_empty, self.is_loading = None, "Reading…", True
         self.rows.clear()
         self.rows.display, self.rows.border_title = bool(self.page.listing), self._list_title()
         self.set_class(not self.page.listing, "-no-list")
@@ -139,6 +143,7 @@ class Browser(Container):
             self._load()
 
     def on_table_view_highlighted(self) -> None:
+        self.screen.refresh_bindings()
         self._restart("preview", self._load_preview)
 
     def on_table_view_opened(self, event: TableView.Opened) -> None:
@@ -205,8 +210,9 @@ class Browser(Container):
         self.about.styles.height = about
         is_above_preview = not self.classes & {"-beside", "-no-preview", "-no-list"}
         wanted = min(about + count + _LIST_FRAME, max(height * 2 // 3, about + least_list))
-        self._page.styles.height = wanted if is_above_preview and wanted < height - _LEAST_PREVIEW else "1fr"
-        self.preview.set_class(is_above_preview and wanted >= height - _LEAST_PREVIEW, "-crowded-out")
+        is_crowded = is_above_preview and wanted >= height - _LEAST_PREVIEW
+        self._page.styles.height = wanted if is_above_preview and not is_crowded else "1fr"
+        self.preview.set_class(is_crowded or not (self._loaded and self._loaded.rows), "-left-out")
 
     def _widths(self) -> tuple[int, int]:
         """Of the lines about the page, and of the preview's."""

@@ -54,7 +54,7 @@ class Glance(Container):
 
     @property
     def subject(self) -> str:
-        """The thread of the selected row, whichever pane has the focus."""
+        """The thread of the selected row."""
         item = self.agents.item
         return item.row.key if item and item.shape != "more" else ""
 

@@ -107,6 +107,11 @@ class TableView(LineView):
         lines = [grid.row(titles), *(grid.row(next(by_row)) if aside is None else aside for aside in asides)]
         return [[("▌" if y == self.highlighted_line else " ", "accent"), *line] for y, line in enumerate(lines)]
 
+    def on_resize(self) -> None:
+        top, lines = self.scroll_offset.y, self.size.height - 1
+        if lines > 0 and not top <= self.cursor < top + lines:
+            self._scroll(self.cursor - lines // 2)
+
     def on_click(self, event: events.Click) -> None:
         """A click selects a row, and a click on the selected row opens it."""
         if (spot := event.get_content_offset(self)) is None:
