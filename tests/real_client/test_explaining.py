@@ -57,7 +57,8 @@ def test_a_limit_that_rises_for_ten_minutes_is_forecast_and_then_hit(tmp_path):
 def test_a_waiting_main_thread_is_warned_of_until_it_is_answered(tmp_path):
     config = with_config(LOGGED + 'expiry_warning = "280s"')
     with rig(tmp_path / "home", script(tmp_path, context=200_000), NEWEST, *config) as run:
-        run.sees("then ~$1.00 to wake", 60)
+        run.sees("Cold in", 60)
+        assert "then ~$1.00 to wake: " in run.screen()
         print(run.screen())
         [session] = asked(run, "agents")["agents"]
         status, line = run.run(f"echo '{json.dumps({'session_id': session['key']})}' | sidemeter status --session -")

@@ -88,7 +88,7 @@ def test_a_loop(tmp_path, scenario, version, name):
         assert loop["usd_per_day"] == pytest.approx(
             loop["cost_usd"] / loop["runs"] * 86400 / loop["period_seconds"], rel=0.02
         )
-        run.sees(f"{name}: 1 run")
+        run.sees("a day if left running; 1 run so far")
         stopped_at = run.stop_from_shell(name) if version == OLDEST else run.stop_from_screen(name)
         assert_silent_since(run, {"main": stopped_at}, 65 if scenario == "loop" else 125)
         assert sorted(row["state"] for row in run.agents().values()) == ["stopped", "waiting"]

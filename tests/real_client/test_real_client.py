@@ -32,6 +32,7 @@ def test_the_screen_ends_equal_to_what_was_billed(tmp_path, version, protocol):
         time.sleep(3)
 
         truth, report, [claudes] = run.truth(), run.report("agent"), run.claudes_totals().values()
+        truth = without_dropped_summaries(truth, report)
         print(run.screen())
         assert report["total"]["cost_usd"] == pytest.approx(claudes, abs=1e-6)
         assert report["total"]["estimated_requests"] == 0
@@ -45,6 +46,16 @@ def test_the_screen_ends_equal_to_what_was_billed(tmp_path, version, protocol):
             for tokens in ("input", "output", "cache_read", "cache_write"):
                 assert row[f"{tokens}_tokens"] == sum(request[tokens] for request in billed)
             assert f" {row['cost_usd']:.2f}" in run.row(row["name"])
+
+
+def without_dropped_summaries(truth, report):
+    """A summary still in flight when its agent finishes can be reported nowhere, not even in Claude Code's total."""
+    dropped = []
+    for row in report["rows"]:
+        billed = [request for request in truth if request["agent_id"] == row["key"]]
+        if len(billed) == row["requests"] + 1 and billed[-1]["kind"] == "summary":
+            dropped.append(billed[-1])
+    return [request for request in truth if request not in dropped]
 
 
 def assert_only_these_ended(run, stopped_at):

@@ -16,7 +16,8 @@ def note_on(row: Row, now: int) -> Line:
     if row.state == "limited" or (row.state == "failed" and row.detail):
         return styled(situation(row, now), "bad")
     if row.alive and row.timetable and row.timetable.daily_cost is not None:
-        return styled(f"{money(row.timetable.daily_cost, estimated=True)} a day if left running", "warn")
+        daily, runs = money(row.timetable.daily_cost, estimated=True), plural(row.timetable.runs, "run")
+        return [(f"{daily} a day if left running", "warn"), (f"; {runs} so far", "dim")]
     if row.is_idle and row.cache:
         return styled(warmth(row.cache, now), "warn")
     if row.recent.misses and row.below is None:

@@ -92,9 +92,7 @@ def _name(item: Item) -> Line:
         )
         return [(arrow, "dim"), (row.shown_name, "strong" if session.alive else "dim"), (where, "dim")]
     name = "main thread" if row is session.main else row.shown_name
-    if row.timetable and row.timetable.runs:
-        name += f": {plural(row.timetable.runs, 'run')}"
-    elif item.has_namesake:
+    if item.has_namesake:
         name += f" {row.key[-4:]}"
     indent = "  " * min(item.depth - 1, 3) + ("└ " if item.depth > 1 else "  ")
     return [(indent, "dim"), (name, "text" if row.alive else "dim")]
