@@ -120,7 +120,7 @@ def into_sidemeter(bench, how, home, protocol, prepared):
         wait_until(lambda: is_listening(home.http_port) and is_listening(home.grpc_port))
         time.sleep(2)
         rate = pool.submit(flood, home, protocol, prepared)
-        for key, shown in cycle((("6", "Alerts and stops"), ("1", "Cache hit rate"))):  # each repaints the whole screen
+        for key, shown in cycle((("6", "Alerts and stops"), ("1", "stop idle"))):  # each repaints the whole screen
             time.sleep(_BETWEEN_KEYS_S)
             memory.append(screen.process.memory_info().rss)
             if rate.done():

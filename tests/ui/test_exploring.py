@@ -1,8 +1,12 @@
 """Enter on anything, and Esc back."""
 
+import gc
+
+from textual.widget import Widget
+
 from sidemeter.ui.pages.advice import AdvicePage
 from sidemeter.ui.pages.spend import SPLITS
-from tests.staging import demo, screen_text, sees, until
+from tests.staging import click, demo, screen_text, sees, until
 
 
 async def test_a_spikes_cause_is_two_keys_away_and_its_agent_can_be_stopped_there(tmp_path):
@@ -132,3 +136,21 @@ async def test_going_back_keeps_the_filter(tmp_path):
     async with demo(tmp_path, (120, 40)) as staged:
         await staged.press("5", "/", *"tue", "enter", "enter", "escape")
         assert len(staged.app.main.browser.rows.table.rows) == 3
+
+
+async def test_going_between_views_leaves_no_widgets_behind(tmp_path):
+    def widgets():
+        gc.collect()
+        return sum(isinstance(each, Widget) for each in gc.get_objects())
+
+    async with demo(tmp_path, (100, 40)) as staged:
+        await staged.press("5", "1")
+        before = widgets()
+        await staged.press("5", "down", "enter", "6", "1", "tab", "escape")
+        assert widgets() <= before
+
+
+async def test_a_click_on_a_key_hint_presses_that_key(tmp_path):
+    async with demo(tmp_path, (100, 40)) as staged:
+        await click(staged, "s sort")
+        await sees(staged.app, "Sorted by cost")

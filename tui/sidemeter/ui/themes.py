@@ -55,9 +55,7 @@ class Palette(Section, frozen=True):
             "dim": self.dim,
             "frame": self.border,
             "selection": self.selection,
-            **dict.fromkeys(("footer-background", "footer-item-background", "scrollbar-background"), self.background),
-            "footer-key-foreground": self.accent,
-            "footer-description-foreground": self.dim,
+            "scrollbar-background": self.background,
             "scrollbar": self.border,
         }
         return Theme(

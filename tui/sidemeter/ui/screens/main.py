@@ -4,16 +4,15 @@ Dialogs are imported when they are first opened, so that the first frame does no
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import ActiveBinding, BindingType
+from textual.binding import BindingType
 from textual.reactive import reactive
 from textual.screen import Screen
 from textual.timer import Timer
-from textual.widgets import Footer, Input, Tab, Tabs
+from textual.widgets import Input, Tab, Tabs
 
 from sidemeter.control.plan import Target
 from sidemeter.layout import Role, styled
@@ -37,6 +36,7 @@ from sidemeter.ui.widgets.banner import Banner
 from sidemeter.ui.widgets.browser import Browser
 from sidemeter.ui.widgets.gauges import Gauges
 from sidemeter.ui.widgets.glance import Glance
+from sidemeter.ui.widgets.key_hints import KeyHints
 from sidemeter.ui.widgets.lines import LineView, Open
 from sidemeter.units import nanos
 
@@ -76,7 +76,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         yield from (self.gauges, self.banner, self._tabs, self.glance, self.browser, self._typing)
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyHints(self._keymap, self._hints)
 
     def on_mount(self) -> None:
         self._show_glance()
@@ -109,19 +109,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
             return page is None or isinstance(page, PeriodPage)
         return action != "back" or bool(page or self.glance.filter or self.focused is not self.glance.agents)
 
-    @property
-    def active_bindings(self) -> dict[str, ActiveBinding]:
-        """For the footer: the most useful here, and only as many as fit whole."""
-        bindings, room, hints = super().active_bindings, self.size.width + 1, {}
-        for name in self._hints():
-            key = next((key for key, active in bindings.items() if active.binding.id == name), None)
-            if key:
-                shown = replace(bindings[key].binding, key_display=self._keymap.shown(name))
-                room -= len(f"{shown.key_display} {shown.description}  ")
-                hints[key] = bindings[key]._replace(binding=replace(shown, show=room >= 0))
-        return hints
-
     def _hints(self) -> Sequence[str]:
+        if self._typing.display:
+            return ()
         if not self.is_browsing:
             stop = [] if self._is_in_a_pane else ["stop"]
             return "back", *stop, "stop_idle", "open", "help", "pane", "filter", "sort", "range", "quit"
