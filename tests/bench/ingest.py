@@ -116,17 +116,19 @@ def flood(home, protocol, prepared):
 def into_sidemeter(bench, how, home, protocol, prepared):
     """Returns the totals before and after."""
     before, keys, memory = home.total(), [], []
+    alone, with_keys = prepared[: len(prepared) // 2], prepared[len(prepared) // 2 :]
     with Terminal([SIDEMETER], home.env) as screen, ThreadPoolExecutor(1) as pool:
         wait_until(lambda: is_listening(home.http_port) and is_listening(home.grpc_port))
         time.sleep(2)
-        rate = pool.submit(flood, home, protocol, prepared)
+        bench.say(f"{how}: requests stored", f"{flood(home, protocol, alone):,.0f}/s")
+        rate = pool.submit(flood, home, protocol, with_keys)
         for key, shown in cycle((("6", "Alerts and stops"), ("1", "stop idle"))):  # each repaints the whole screen
             time.sleep(_BETWEEN_KEYS_S)
             memory.append(screen.process.memory_info().rss)
             if rate.done():
                 break
             keys.append(screen.time_until(shown, partial(screen.type, key)))
-    bench.say(f"{how}: requests stored", f"{rate.result():,.0f}/s")
+    bench.say(f"{how}: the same while keys switch the view", f"{rate.result():,.0f}/s")
     bench.say(f"{how}: key to screen meanwhile, 95th percentile", f"{p95(keys) * 1000:.0f} ms")
     bench.say(f"{how}: most memory meanwhile", f"{max(memory) / 2**20:.0f} MiB")
     return before, home.total()

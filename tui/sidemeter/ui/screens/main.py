@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.events import Click
 from textual.reactive import reactive
 from textual.screen import Screen
 from textual.timer import Timer
@@ -126,10 +127,10 @@ class MainScreen(Screen[None], inherit_bindings=False):
         if not self.is_browsing:
             self._open_agent()
 
-    def on_tabs_tab_activated(self, event: Tabs.TabActivated) -> None:
-        view = (event.tab.id or "").removeprefix("tab-")
-        if event.tab.id == self._tabs.active and view != self._view:
-            self.action_view(view)
+    def on_click(self, event: Click) -> None:
+        """Tabs sends no message for the tab that is already active, which must go back to the top of its view."""
+        if isinstance(event.widget, Tab):
+            self.action_view((event.widget.id or "").removeprefix("tab-"))
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if self._typing.display:
