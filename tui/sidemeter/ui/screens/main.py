@@ -129,8 +129,9 @@ class MainScreen(Screen[None], inherit_bindings=False):
 
     def on_click(self, event: Click) -> None:
         """Tabs sends no message for the tab that is already active, which must go back to the top of its view."""
-        if isinstance(event.widget, Tab):
-            self.action_view((event.widget.id or "").removeprefix("tab-"))
+        for tab in self._tabs.query(Tab):
+            if event.screen_offset in tab.region:
+                self.action_view((tab.id or "").removeprefix("tab-"))
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if self._typing.display:
