@@ -130,7 +130,7 @@ class MainScreen(Screen[None], inherit_bindings=False):
     def on_click(self, event: Click) -> None:
         """Tabs sends no message for the tab that is already active, which must go back to the top of its view."""
         for tab in self._tabs.query(Tab):
-            if event.screen_offset in tab.region:
+            if tab.region.contains_point(event.screen_offset):
                 self.action_view((tab.id or "").removeprefix("tab-"))
 
     def on_input_changed(self, event: Input.Changed) -> None:
