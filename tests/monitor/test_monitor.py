@@ -37,7 +37,7 @@ async def test_folders_that_come_later_or_are_made_again_are_followed(home, star
             (home.places.claude / "projects").mkdir(parents=True)
             await asyncio.sleep(0.3)
     assert ("transcripts", "live") in monitor.latest.health
-    assert ("otlp", "off") in monitor.latest.health
+    assert ("telemetry", "off") in monitor.latest.health
 
 
 async def test_a_named_debug_file_is_followed_before_it_exists(home, start):

@@ -48,12 +48,11 @@ class Alarm:
             self._tell(alert)
 
     def raise_once(self, kind: str, message: str, thread: str) -> None:
-        """For something that this monitor did, which is told even if it cannot be recorded yet."""
+        """For something that this monitor did, which is told at once: the store may turn out to be locked."""
         episode = Episode(f"{kind} {message}", Alert(kind, self._clock(), message, thread), 10 * MINUTE)
-        if self._collector.is_behind:
-            self._unrecorded.add(episode.alert)
-            self.latest = (episode.alert, *self.latest)
-            self._tell(episode.alert)
+        self._unrecorded.add(episode.alert)
+        self.latest = (episode.alert, *self.latest)
+        self._tell(episode.alert)
         self._collector.keep_trying(partial(self._claim, episode))
 
     async def _claim(self, episode: Episode) -> None:
