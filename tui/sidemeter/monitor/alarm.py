@@ -23,7 +23,7 @@ class Alarm:
     def __init__(self, collector: Collector, settings: Alerts, clock: Clock, tell: Callable[[Alert], None]) -> None:
         self._collector, self._settings, self._clock, self._tell = collector, settings, clock, tell
         self._unrecorded: set[Alert] = set()
-        """Those told while the store would not take them."""
+        """Those told before the store had them."""
         self._since = clock()
         self._renew_at: dict[str, int] = {}
         self.latest: tuple[Alert, ...] = ()
