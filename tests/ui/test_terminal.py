@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import signal
 import sys
 import time
 
@@ -115,6 +116,18 @@ def test_it_ends_when_its_terminal_closes_with_no_signal(home):
         screen.close()
         screen.process.wait(20)
         assert not is_listening(home.http_port)
+
+
+def test_being_continued_leaves_no_second_reader_of_the_terminal(home):
+    with Terminal([SIDEMETER], home.env) as screen:
+        wait_until(lambda: is_listening(home.http_port) and is_listening(home.grpc_port))
+        threads = screen.process.num_threads()
+        for _ in range(5):
+            screen.process.send_signal(signal.SIGCONT)
+            screen.time_until("Alerts and stops", lambda: screen.type("16"))
+        assert screen.process.num_threads() < threads + 5
+        screen.close()
+        assert screen.process.wait(20) is not None
 
 
 def test_keys_typed_ahead_act_in_their_order(home):

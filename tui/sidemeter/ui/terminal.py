@@ -28,6 +28,9 @@ class Terminal(_Driver):
     """Textual has no public way to send the terminal a notification."""
 
     def start_application_mode(self) -> None:
+        # Textual starts again on each SIGCONT, which a closing terminal sends too. A second reader would never end.
+        if Terminal.current is self:
+            return
         super().start_application_mode()  # type: ignore[no-untyped-call]
         Terminal.current = self
 
