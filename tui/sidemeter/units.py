@@ -33,7 +33,8 @@ def local(at: int) -> datetime:
 
 
 def iso_time(at: int) -> str:
-    return local(at).astimezone().isoformat(timespec="seconds")
+    text = time.strftime("%Y-%m-%dT%H:%M:%S%z", time.localtime(at // SECOND))  # a third of the time of `datetime`'s
+    return f"{text[:-2]}:{text[-2:]}"
 
 
 def start_of(day: date) -> int:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from msgspec.structs import replace
+
 from sidemeter.commands.shell import (
     caught_up,
     existing_debug_files,
@@ -26,6 +28,7 @@ from sidemeter.units import DAY, now
 
 _EVERY_ACCOUNT = "all"
 _PARTS_OF_A_SESSION = ("turn", "agent", "session")
+_TURNS_LISTED = 100
 _show_estimating = partial(show_progress, "Working out what tool results cost")
 
 
@@ -52,17 +55,19 @@ def _in_words(options: Namespace) -> str:
 
 
 def report(options: Namespace) -> int:
-    from sidemeter.reports.spend import dearest_turns, spend, spend_document
+    from sidemeter.reports.spend import spend, spend_document
     from sidemeter.reports.spend_columns import summary_ticks
 
+    is_cut = options.by == "turn" and not (options.json or options.csv)  # a month has thousands
     with _asked(options) as (reader, query):
-        table = spend(reader, options.by, query)
+        table = spend(reader, options.by, query, most=_TURNS_LISTED if is_cut else None)
+    if is_cut and len(table.rows) > _TURNS_LISTED:
+        table = replace(table, notes=["--csv and --json list every turn.", *table.notes])
     if options.json:
         print_json(spend_document(table))
     elif options.csv:
         print(as_csv(table), end="")
     else:
-        table = dearest_turns(table) if options.by == "turn" else table
         print_lines([*as_lines(table, width(), now()), [], *as_lines(summary_ticks(table), width(), now())])
     return 0
 

@@ -5,12 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
-from msgspec.structs import replace
-
 from sidemeter.events import Tick
 from sidemeter.ledger.tally import ORIGIN_NAMES, Tally, grouped, total
 from sidemeter.reports import spend_columns as columns
-from sidemeter.reports.dimensions import column_of, names
+from sidemeter.reports.dimensions import column_of, names, turn_name
 from sidemeter.reports.spend_columns import SpendRow
 from sidemeter.reports.table import Table, as_records, records
 from sidemeter.store.reader import Reader
@@ -23,14 +21,14 @@ _CALENDAR: dict[str, Callable[[datetime], str]] = {
     "week": lambda moment: f"{moment - timedelta(moment.weekday()):%Y-%m-%d}",
     "month": lambda moment: f"{moment:%Y-%m}",
 }
-_TURNS_LISTED = 100
 _KEYED_UNKNOWN = ("session", "project", "model")
 """In these splits, what has no value has the key "unknown". In the others it has an empty key."""
 
 
-def spend(reader: Reader, by: str, query: Query) -> Table[SpendRow]:
+def spend(reader: Reader, by: str, query: Query, most: int | None = None) -> Table[SpendRow]:
+    """Past the `most` dearest, the rest become one row, so that the rows still add up."""
     with reader.database.transaction():
-        rows = _over_time(reader, by, query) if by in _CALENDAR else _split(reader, by, query)
+        rows = _over_time(reader, by, query) if by in _CALENDAR else _split(reader, by, query, most)
         whole = total(row.tally for row in rows)
         whole = whole._replace(unfinished=_unfinished(reader, query) if whole.unfinished else 0)
         notes = _notes(reader, query, whole)
@@ -47,21 +45,12 @@ def spend_document(table: Table[SpendRow]) -> dict[str, Any]:
     return {"total": whole, "rows": as_records(table)}
 
 
-def dearest_turns(table: Table[SpendRow]) -> Table[SpendRow]:
-    """For text, since a month has thousands. The rest become one row, so that the rows still add up."""
-    listed, rest = table.rows[:_TURNS_LISTED], table.rows[_TURNS_LISTED:]
-    if len(rest) < 2:
-        return table
-    others = SpendRow("", f"{len(rest):,} cheaper turns", total(row.tally for row in rest))
-    return replace(table, rows=[*listed, others], notes=["--csv and --json list every turn.", *table.notes])
-
-
 def _over_time(reader: Reader, by: str, query: Query) -> list[SpendRow]:
     periods = grouped(reader.sums.by(query, "slot"), lambda key: _CALENDAR[by](local(key[0])))
     return [SpendRow(key, key, tally) for key, tally in sorted(periods.items()) if any(tally)]
 
 
-def _split(reader: Reader, by: str, query: Query) -> list[SpendRow]:
+def _split(reader: Reader, by: str, query: Query, most: int | None) -> list[SpendRow]:
     if by == "model":
         tallies = grouped(
             reader.sums.by(query, "model", "kind"), lambda key: key[1] if key[1] == "unitemised" else key[0]
@@ -74,18 +63,30 @@ def _split(reader: Reader, by: str, query: Query) -> list[SpendRow]:
         tallies, homes = {key: tally for (key,), tally in reader.sums.by(query, column_of(by))}, {}
     ticks = _ticks(reader, query, tallies) if by == "agent" else {}
     tallies = dict.fromkeys(ticks, Tally()) | {key: tally for key, tally in tallies.items() if any(tally)}
-    named = names(reader, by, tallies.keys())
-    rows = [SpendRow(key, named[key], tally) for key, tally in tallies.items()]
+    rows = [SpendRow(key, "", tally) for key, tally in tallies.items()]
+    rows.sort(key=lambda row: (-row.tally.cost, row.key))
+    others = []
+    if most is not None and len(rows) > most + 1:
+        rows, cheaper = rows[:most], rows[most:]
+        others = [SpendRow("", f"{len(cheaper):,} cheaper {by}s", total(row.tally for row in cheaper))]
     if by == "turn":
         _describe_turns(reader, rows, homes)
-    elif by in ("agent", "session"):
+    else:
+        _name(reader, rows, by)
+    if by in ("agent", "session"):
         _describe_threads(reader, rows, homes, ticks)
     if by == "session":
         _time_sessions(reader, rows)
     for row in rows:
         if not row.key and by in _KEYED_UNKNOWN:
             row.key = "unknown"
-    return sorted(rows, key=lambda row: (-row.tally.cost, row.key))
+    return rows + others
+
+
+def _name(reader: Reader, rows: Sequence[SpendRow], by: str) -> None:
+    named = names(reader, by, [row.key for row in rows])
+    for row in rows:
+        row.name = named[row.key]
 
 
 def _dearest(sums: Sums) -> dict[str, str]:
@@ -124,12 +125,14 @@ def _time_sessions(reader: Reader, rows: Sequence[SpendRow]) -> None:
 
 
 def _describe_turns(reader: Reader, rows: Sequence[SpendRow], sessions: Mapping[str, str]) -> None:
-    turns, titles = reader.turns(row.key for row in rows), reader.threads.titles(sessions.values())
+    turns, titles = reader.turns(row.key for row in rows), reader.threads.titles(sessions[row.key] for row in rows)
     for row in rows:
         if row.key:
             row.session, row.session_name = sessions[row.key], titles[sessions[row.key]]
         if turn := turns.get(row.key):
+            row.name = turn_name(turn)
             row.started, row.started_by = turn.at, "user" if turn.origin == "" else turn.origin
+    _name(reader, [row for row in rows if not row.name], "turn")
 
 
 def _unfinished(reader: Reader, query: Query) -> int:

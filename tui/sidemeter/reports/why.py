@@ -125,7 +125,7 @@ def _parts(costs: dict[Purpose, int], spent: Tally) -> Table[PartRow]:
 def contributors(reader: Reader, query: Query) -> Contributors:
     """Sessions; within one session its turns; and within one turn its agents."""
     for by in ("session", "turn", "agent"):
-        table = spend(reader, by, query)
+        table = spend(reader, by, query, most=_CONTRIBUTORS)
         if len([row for row in table.rows if row.key]) > 1:
             break
     wanted = ("name", "key", "project", "cost_usd", "share", "requests", "miss_cost_usd")

@@ -1,17 +1,21 @@
 """The table of requests, with the rollup that follows it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from operator import attrgetter
+from heapq import merge
+from itertools import compress
+from operator import attrgetter, ne
 from zlib import crc32
 
+from msgspec import Struct
 from msgspec.structs import astuple
 
 from sidemeter.ledger.cadence import Summaries
-from sidemeter.ledger.merge import TWIN_WINDOW, fingerprint, former_key
+from sidemeter.ledger.merge import TWIN_WINDOW, fingerprint, former_key, in_order
 from sidemeter.ledger.rates import Payment
 from sidemeter.ledger.tally import STEP
 from sidemeter.request import Request
-from sidemeter.store.database import AMONG, Database, as_list
+from sidemeter.store.database import AMONG, Database, as_json, as_list
 from sidemeter.store.rows import REQUEST
 from sidemeter.units import FOREVER
 
@@ -24,7 +28,10 @@ MEASURES = (
     *("estimated", "unpriced", "unfinished", "client_cost", "client_cost_unknown"),
 )
 
-# Binding values is most of an import's time in the store, so a request with the defaults from here on leaves them out.
+Stored = dict[int, Request]
+"""By the id of its row."""
+
+# Binding values is most of the time of a write, so from this column on, those that have their default are left out.
 _USUAL_COLUMNS = REQUEST.names.index("client")
 _DEFAULTS = astuple(Request("transcript", "", "", "", "", 0, "main", ""))[_USUAL_COLUMNS:]
 
@@ -45,6 +52,12 @@ class Requests:
 
     def of(self, thread: str, since: int = 0, until: int = FOREVER) -> Iterator[Request]:
         return self.select("thread = ? AND at >= ? AND at < ? ORDER BY at, key", thread, since, until)
+
+    def onwards(self, thread: str, since: int, in_hand: Stored) -> Iterator[Request]:
+        """As `of`, without reading again those that are already `in_hand`."""
+        condition = f"thread = ? AND at >= ? AND NOT +id {AMONG} ORDER BY at, key"
+        others = self.select(condition, thread, since, as_list(in_hand))
+        return merge(others, sorted(in_hand.values(), key=in_order), key=in_order) if in_hand else others
 
     def newest(self, thread: str, before: int = FOREVER) -> Iterator[Request]:
         return self.select("thread = ? AND at < ? ORDER BY at DESC, key DESC", thread, before)
@@ -83,7 +96,7 @@ class Requests:
             WHERE at >= value AND at < iif(value + {STEP} > ?, {FOREVER}, value + {STEP})) FROM json_each(?)"""
         return dict(self._run(query, (now, as_list(range(since, now + 1, STEP)))))
 
-    def related(self, observations: Sequence[Request]) -> list[Request]:
+    def related(self, observations: Sequence[Request]) -> Stored:
         """Every stored request that these observations could repeat, join or part."""
         keys, local, reported = list[str](), list[Request](), list[Request]()
         for each in observations:
@@ -95,45 +108,53 @@ class Requests:
         has_unjoined = self._has_any_only_reported()
         if has_unjoined:
             keys += [each.request_id for each in local if each.request_id]
-        found = [*self._by_request_id([each.key for each in reported])]
-        found += self._by_key(keys)
+        found = self._by_request_id([each.key for each in reported]) | self._by_key(keys)
         if reported or has_unjoined:
-            found += self._twins(local, reported, found)
-        return list({_identity(each): each for each in found}.values())
+            found |= self._twins(local, reported, found.values())
+        return found
 
-    def replace(self, old: Sequence[Request], new: Sequence[Request], revision: int) -> None:
+    def replace(self, old: Sequence[Request], new: Sequence[Request], revision: int, in_hand: Stored) -> None:
         """A row that keeps its identity is changed in place, which spares the indexes of its keys."""
-        ids = self._ids(old)
-        if ids:
+        if ids := self._ids(old, in_hand):
             self._roll_up(-1, f"id {AMONG}", as_list(ids.values()))
-            staying = {ids.pop(_identity(each)): each for each in new if _identity(each) in ids}
+            staying, arriving = Stored(), []
+            for request in new:
+                if row_id := ids.pop(_identity(request), None):
+                    staying[row_id] = request
+                else:
+                    arriving.append(request)
             self._run(f"DELETE FROM requests WHERE id {AMONG}", (as_list(ids.values()),))
-            rows = [(id, revision, 0, *REQUEST.row(request)) for id, request in staying.items()]
-            self._database.insert(f"OR FAIL INTO requests (id, revision, key_hash, {REQUEST.listed})", rows, _IN_PLACE)
+            self._write(staying.items(), revision, _IN_PLACE)
             self._roll_up(+1, f"id {AMONG}", as_list(staying))
             self._run("DELETE FROM rollup WHERE rows = 0")
-            changed = set(map(_identity, staying.values()))
-            new = [each for each in new if _identity(each) not in changed]
+            new = arriving
         if new:
-            (last_id,) = self._run("SELECT coalesce(max(id), 0) FROM requests").fetchone()
-            self.insert(new, revision)
-            self._roll_up(+1, "id > ?", last_id)
+            self._roll_up(+1, "id >= ?", self.insert(new, revision))
 
-    def insert(self, requests: Iterable[Request], revision: int = 0) -> None:
-        """This leaves the rollup behind. Any failure undoes the whole transaction, so OR FAIL spares a journal."""
-        usual, whole = [], []
-        for request in requests:
-            values = astuple(request)
-            if values[_USUAL_COLUMNS:] == _DEFAULTS:
-                usual.append((revision, _hash(request.key), *values[:_USUAL_COLUMNS]))
-            else:
-                whole.append((revision, _hash(request.key), *REQUEST.row(request)))
-        for rows, names in ((usual, REQUEST.names[:_USUAL_COLUMNS]), (whole, REQUEST.names)):
-            self._database.insert(f"OR FAIL INTO requests (revision, key_hash, {', '.join(names)})", rows)
+    def insert(self, requests: Iterable[Request], revision: int = 0) -> int:
+        """This leaves the rollup behind. Returns the id of the first."""
+        first_id: int = self._run("SELECT coalesce(max(id), 0) + 1 FROM requests").fetchone()[0]
+        self._write(enumerate(requests, first_id), revision)
+        return first_id
 
     def rebuild_rollup(self) -> None:
         self._run("DELETE FROM rollup")
         self._roll_up(+1, "id > ?", 0)
+
+    def _write(self, numbered: Iterable[tuple[int, Request]], revision: int, ending: str = "") -> None:
+        """Any failure undoes the whole transaction, so OR FAIL spares a journal."""
+        by_rare_columns = defaultdict[tuple[bool, ...], list[tuple[object, ...]]](list)
+        for row_id, request in numbered:
+            values = astuple(request)
+            row, rare = (row_id, revision, _hash(request.key), *values[:_USUAL_COLUMNS]), values[_USUAL_COLUMNS:]
+            if rare == _DEFAULTS:
+                by_rare_columns[()].append(row)
+            else:
+                is_given = tuple(map(ne, rare, _DEFAULTS))
+                by_rare_columns[is_given].append((*row, *map(_as_column, compress(rare, is_given))))
+        for is_given, rows in by_rare_columns.items():
+            names = (*REQUEST.names[:_USUAL_COLUMNS], *compress(REQUEST.names[_USUAL_COLUMNS:], is_given))
+            self._database.insert(f"OR FAIL INTO requests (id, revision, key_hash, {', '.join(names)})", rows, ending)
 
     def _roll_up(self, sign: int, condition: str, value: object) -> None:
         dimensions = ", ".join(DIMENSIONS)
@@ -143,30 +164,33 @@ class Requests:
             WHERE {condition} GROUP BY {dimensions} ON CONFLICT ({dimensions}) DO UPDATE SET {additions}"""
         self._run(query, (value,))
 
-    def _ids(self, requests: Sequence[Request]) -> dict[tuple[str, ...], int]:
-        if not requests:
-            return {}
-        wanted = set(map(_identity, requests))
-        query = f"SELECT id, {', '.join(_IDENTITY)} FROM requests WHERE key_hash {AMONG}"
-        rows = self._run(query, (as_list(_hash(each.key) for each in requests),))
-        return {row[1:]: row[0] for row in rows if row[1:] in wanted}
+    def _stored(self, condition: str, *values: object) -> Stored:
+        rows = self._run(f"SELECT id, {REQUEST.listed} FROM requests WHERE {condition}", values)
+        return {row[0]: REQUEST.struct(row[1:]) for row in rows}
+
+    def _ids(self, requests: Sequence[Request], in_hand: Stored) -> dict[tuple[str, ...], int]:
+        known = {_identity(request): row_id for row_id, request in in_hand.items()}
+        if others := [_hash(each.key) for each in requests if _identity(each) not in known]:
+            query = f"SELECT id, {', '.join(_IDENTITY)} FROM requests WHERE key_hash {AMONG}"
+            known |= {row[1:]: row[0] for row in self._run(query, (as_list(others),))}
+        return {identity: known[identity] for identity in map(_identity, requests)}
 
     def _has_any_only_reported(self) -> bool:
         query = "SELECT 1 FROM requests INDEXED BY requests_only_reported WHERE source = 'otlp'"
         return self._run(query).fetchone() is not None
 
-    def _by_key(self, keys: list[str]) -> list[Request]:
-        found = list(self.select(f"key_hash {AMONG}", as_list(map(_hash, keys))))
+    def _by_key(self, keys: list[str]) -> Stored:
+        found = self._stored(f"key_hash {AMONG}", as_list(map(_hash, keys)))
         wanted = set(keys) if found else set()
-        return [request for request in found if request.key in wanted]
+        return {row_id: request for row_id, request in found.items() if request.key in wanted}
 
-    def _by_request_id(self, ids: list[str]) -> Iterable[Request]:
+    def _by_request_id(self, ids: list[str]) -> Stored:
         if not ids:
-            return ()
+            return {}
         self._run("CREATE INDEX IF NOT EXISTS requests_by_request_id ON requests (request_id) WHERE request_id != ''")
-        return self.select(f"request_id != '' AND request_id {AMONG}", as_list(ids))
+        return self._stored(f"request_id != '' AND request_id {AMONG}", as_list(ids))
 
-    def _twins(self, local: Sequence[Request], reported: Sequence[Request], found: Sequence[Request]) -> list[Request]:
+    def _twins(self, local: Sequence[Request], reported: Sequence[Request], found: Iterable[Request]) -> Stored:
         """Where either side has no request id, only time and tokens narrow the search."""
         searches = (
             (local, "source = 'otlp' AND request_id = ''"),
@@ -174,17 +198,25 @@ class Requests:
             (reported, "request_id = '' AND counted"),
             ([each for each in reported if not each.request_id], "counted"),
         )
-        nearby: list[Request] = []
+        nearby = Stored()
         for observations, condition in searches:
             if times := [each.at for each in observations]:
-                nearby += self.select(
+                nearby |= self._stored(
                     f"{condition} AND at BETWEEN ? AND ?", min(times) - TWIN_WINDOW, max(times) + TWIN_WINDOW
                 )
         if not nearby:
-            return []
+            return {}
         known = (each for request in (*local, *reported, *found) for each in request.observations or (request,))
         wanted = set(map(fingerprint, known))
-        return [each for each in nearby if not wanted.isdisjoint(map(fingerprint, each.observations or (each,)))]
+        return {
+            row_id: each
+            for row_id, each in nearby.items()
+            if not wanted.isdisjoint(map(fingerprint, each.observations or (each,)))
+        }
+
+
+def _as_column(value: object) -> object:
+    return as_json(value) if isinstance(value, (tuple, Struct)) else value
 
 
 def _hash(key: str) -> int:

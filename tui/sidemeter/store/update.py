@@ -19,6 +19,7 @@ from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.threads import Thread, inheritance
 from sidemeter.request import UNITEMISED, Request
 from sidemeter.store.reader import Reader
+from sidemeter.store.requests import Stored
 from sidemeter.units import FOREVER
 
 
@@ -35,7 +36,8 @@ class Update:
         self._reader, self._requests, self._prices = reader, reader.requests, prices
         self._known: dict[str, Thread | None] = {}
         self._changed: dict[str, Thread] = {}
-        self._leaving: defaultdict[str, list[Request]] = defaultdict(list)
+        self._related = Stored()
+        self._leaving: defaultdict[str, Stored] = defaultdict(dict)
         self._arriving: defaultdict[str, list[Request]] = defaultdict(list)
         self._written = Written()
         self._revision = reader.threads.revision() + 1
@@ -57,10 +59,10 @@ class Update:
         return self._changed[key]
 
     def add(self, observations: Sequence[Request]) -> None:
-        related = self._requests.related(observations)
-        for request in related:
-            self._leaving[request.thread].append(request)
-        for request in merge(related, observations):
+        self._related = self._requests.related(observations)
+        for row_id, request in self._related.items():
+            self._leaving[request.thread][row_id] = request
+        for request in merge(self._related.values(), observations):
             self._arriving[request.thread].append(request)
 
     def finish(self) -> Written:
@@ -70,7 +72,7 @@ class Update:
             requests.sort(key=in_order)
             self.thread(key).note_requests(requests)
         self._pass_down_dimensions()
-        old, new = list[Request](), list[Request]()
+        old, new, in_new_threads = list[Request](), list[Request](), list[Request]()
         for key in sorted({*self._leaving, *self._arriving, *self.judged_whole}):
             if key.endswith(UNITEMISED):
                 self.unbalanced.add(key.removesuffix(UNITEMISED))
@@ -79,8 +81,9 @@ class Update:
                 old += gone
                 new += come
             else:
-                new += judge([], self._arriving[key], self.thread(key).inherited, self._prices)
+                in_new_threads += judge([], self._arriving[key], self.thread(key).inherited, self._prices)
         self._replace(old, new)
+        self._replace([], in_new_threads)
         self._balance()
         if self._changed:
             self._reader.threads.save(replace(thread, revision=self._revision) for thread in self._changed.values())
@@ -113,14 +116,15 @@ class Update:
         leaving, arriving = self._leaving[thread.key], self._arriving[thread.key]
         since, until = 0, FOREVER
         if thread.key not in self.judged_whole:
-            times = [request.at for request in (*leaving, *arriving)]
+            times = [request.at for request in (*leaving.values(), *arriving)]
             since, until = min(times), max(times)
-        change = Change(thread.key, {(request.key, request.source) for request in leaving}, arriving, until)
-        before, after = self._requests.newest(thread.key, before=since), self._requests.of(thread.key, since)
+        change = Change(thread.key, {(request.key, request.source) for request in leaving.values()}, arriving, until)
+        before, after = self._requests.newest(thread.key, since), self._requests.onwards(thread.key, since, leaving)
         return rejudge(before, after, change, thread.inherited, self._prices)
 
     def _replace(self, old: Sequence[Request], new: Sequence[Request]) -> None:
-        self._requests.replace(old, new, self._revision)
+        self._requests.replace(old, new, self._revision, self._related)
+        self._related = {}  # their ids no longer hold
         requests, cost, misses = self._written
         for sign, group in ((-1, old), (+1, new)):
             requests += sign * len(group)
