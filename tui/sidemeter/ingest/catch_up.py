@@ -19,7 +19,7 @@ from sidemeter.store.reader import Reader
 from sidemeter.store.writer import Writer
 
 _SMALLEST_JOB = 24 * 2**20
-_LARGEST_JOB = 160 * 2**20
+_LARGEST_JOB = 80 * 2**20
 _JOBS_A_CHECKPOINT = 3
 _FILES_CHECKED_AT_ONCE = 2000
 """So that a monitor's memory does not grow with its history."""
@@ -96,19 +96,21 @@ def catch_up(
 def plan(files: Sequence[File], reader: Reader, largest: int = _LARGEST_JOB) -> Iterator[Job]:
     """Few jobs, since ids fall at random and so each commit rewrites much of their indexes.
 
-    Writing takes longer than reading, so the first are small, to have it start early.
+    Only one writes at a time, so the first are small, to have that start early, and so are the last.
     """
     files = unread(files, reader)
     with reader.database.transaction():
         positions = reader.positions(file.path for file in files)
     job: Job = []
     taken, wanted = 0, _SMALLEST_JOB
+    left = sum(bytes_to_read(file, positions[file.path]) for file in files)
     for file in files:
         job.append((file, positions[file.path]))
         taken += bytes_to_read(file, positions[file.path])
         if taken >= wanted:
             yield job
-            job, taken, wanted = [], 0, min(largest, wanted * 3 // 2)
+            left -= taken
+            job, taken, wanted = [], 0, max(_SMALLEST_JOB, min(largest, wanted * 5 // 4, left // 3))
     if job:
         yield job
 
