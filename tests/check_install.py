@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 
-from sidemeter.control.setup import plugin_is_current
+from sidemeter.clients.claude_code.setup import plugin_is_current
 from sidemeter.units import now
 from tests.home import Home, is_listening, wait_until
 from tests.terminal import Terminal
@@ -16,7 +16,7 @@ with tempfile.TemporaryDirectory() as folder:
     os.chdir(folder)
     home = Home(folder)
     subprocess.run([sidemeter, "setup", "--yes"], env=home.env, check=True, stdout=subprocess.DEVNULL)
-    assert plugin_is_current(home.places), "the plugin is missing"
+    assert plugin_is_current(home.claude), "the plugin is missing"
     with Terminal([sidemeter], home.env) as screen:
         wait_until(lambda: is_listening(home.http_port))
         home.post(logs(record("a", now(), cost_usd=12.34)))

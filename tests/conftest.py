@@ -6,15 +6,15 @@ from contextlib import closing
 import pytest
 from hypothesis import HealthCheck, settings
 
+from sidemeter.clients import registry
 from sidemeter.config import load_config
+from sidemeter.ingest import price_list
 from sidemeter.ingest.catch_up import open_writer, plan, read_job
 from sidemeter.ingest.otlp.decode import JSON, read_body
+from sidemeter.monitor.sessions import Sessions
 from sidemeter.monitor.viewer import Viewer
 from sidemeter.reports.dimensions import filtered
 from sidemeter.reports.spend import spend, spend_document
-from sidemeter.sources import price_list
-from sidemeter.sources.files import Catalogue
-from sidemeter.sources.sessions import Sessions
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
 from sidemeter.units import FOREVER, MINUTE
@@ -33,12 +33,15 @@ def isolated(request, tmp_path, monkeypatch):
     if request.node.get_closest_marker("real_client"):
         return  # the rig seals itself, and npm needs its own settings
     for name in list(os.environ):
-        if name.startswith(("OTEL_", "CLAUDE_", "XDG_", "SIDEMETER_", "TMUX", "NO_COLOR")):
+        if name.startswith(
+            ("OTEL_", "CLAUDE_", "XDG_", "CODEX_", "OPENCODE_", "GEMINI_", "SIDEMETER_", "TMUX", "NO_COLOR")
+        ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("TZ", "UTC")
     time.tzset()
-    monkeypatch.setattr("sidemeter.control.settings.MANAGED_FOLDER", tmp_path / "managed")
+    for module in ("claude_code.settings", "codex.setup", "gemini.setup"):
+        monkeypatch.setattr(f"sidemeter.clients.{module}.MANAGED_FOLDER", tmp_path / "managed")
     # The same look-up without its process, which the tests of whole commands do exercise.
     monkeypatch.setattr(price_list, "_start_library", lambda: price_list.listed_rates)
 
@@ -52,7 +55,7 @@ class Books:
     """The real sources, ledger and store, in this process."""
 
     def __init__(self, home):
-        self.places, self.now = home.places, wire.T0
+        self.places, self.claude, self.now = home.places, home.claude, wire.T0
         self.writer = open_writer(home.places, load_config(home.places.config_file), lambda: self.now)
         self.writer.prices.adopt()
         self.reader = Reader(self.writer.database)
@@ -64,13 +67,13 @@ class Books:
         return path
 
     def read(self):
-        for job in plan(Catalogue(self.places).scan(), self.reader):
+        for job in plan(registry.catalogue(self.places).scan(), self.reader):
             events, failures = read_job(job)
             assert not failures
             self.writer.write(events)
 
     def send(self, *records, **resource):
-        found = read_body("logs", json.dumps(wire.logs(*records, **resource)).encode(), JSON)
+        found = read_body("logs", json.dumps(wire.logs(*records, **resource)).encode(), JSON, registry.translators())
         self.writer.write(found.events)
         return found
 

@@ -12,6 +12,7 @@ import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 
+from sidemeter.clients.claude_code.folder import Folder
 from sidemeter.places import Places
 
 SIDEMETER = str(Path(sys.executable).with_name("sidemeter"))
@@ -51,14 +52,25 @@ def post(port, body, headers=None, path="/v1/logs", host="127.0.0.1"):
 class Home:
     def __init__(self, folder, claude=None):
         self.folder = Path(folder)
+        self.claude = Folder(claude or self.folder / "claude")
+        self.codex, self.gemini = self.folder / ".codex", self.folder / ".gemini"
+        self.opencode = self.folder / "data/opencode"
+        folders = {
+            "claude-code": self.claude.path,
+            "codex": self.codex,
+            "opencode": self.opencode,
+            "gemini": self.gemini,
+        }
         self.places = Places(
-            claude or self.folder / "claude", self.folder / "data/sidemeter", self.folder / "config/sidemeter"
+            self.folder / "data/sidemeter",
+            self.folder / "config/sidemeter",
+            {name: (path,) for name, path in folders.items()},
         )
         self.grpc_port, self.http_port = free_port(), free_port()
         self.env = {
             "HOME": str(folder),
             "PATH": f"{self.folder / 'bin'}{os.pathsep}{os.defpath}",
-            "CLAUDE_CONFIG_DIR": str(self.places.claude),
+            "CLAUDE_CONFIG_DIR": str(self.claude.path),
             "XDG_DATA_HOME": str(self.folder / "data"),
             "XDG_CONFIG_HOME": str(self.folder / "config"),
             "TERM": "xterm-256color",
@@ -71,6 +83,10 @@ class Home:
     def unprivileged(self):
         """A prefix under which file modes hold, for root too."""
         return ["setpriv", "--bounding-set=-dac_override,-dac_read_search"] if os.geteuid() == 0 else []
+
+    def with_claude(self, folder):
+        """These places, with another Claude Code folder."""
+        return self.places._replace(folders={"claude-code": (folder,)})
 
     def configure(self, text=""):
         self.places.config.mkdir(parents=True, exist_ok=True)

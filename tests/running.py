@@ -25,7 +25,7 @@ for line in sys.stdin:
 
 
 def register(home, pid, **fields):
-    path = append(home.places.claude / f"sessions/{pid}.json")
+    path = append(home.claude.path / f"sessions/{pid}.json")
     path.write_text(json.dumps({"pid": pid, "sessionId": "s1", "cwd": str(home.folder), "startedAt": now()} | fields))
     return path
 
@@ -57,11 +57,11 @@ def client(home, *arguments, **fields):
 def plugin(home, mode="", **fleet):
     """Yields a list that, on leaving, holds the ids that Claude Code was asked to stop."""
     host = Path(__file__).with_name("plugin_host.mjs")
-    command = ["node", host, home.places.plugin, SESSION, json.dumps(fleet), mode]
+    command = ["node", host, home.claude.plugin, SESSION, json.dumps(fleet), mode]
     stopped = []
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
-            wait_until((home.places.plugin_reports / f"{SESSION}.json").exists, 10)
+            wait_until((home.claude.mailbox.reports / f"{SESSION}.json").exists, 10)
             yield stopped
         finally:
             process.terminate()

@@ -13,7 +13,7 @@ CASES = Path(__file__).with_name("cases")
 
 def lay_out(home, case):
     shutil.copytree(CASES / case, home.folder, dirs_exist_ok=True)
-    return home.places.claude / "projects/-home-dev-shop"
+    return home.claude.path / "projects/-home-dev-shop"
 
 
 def figures(report):
@@ -65,7 +65,7 @@ def test_a_named_folder_narrows_the_figures_until_all_accounts_are_asked_for(hom
     assert home.total()["cost_usd"] == 0.006
     both = {"claude": (1, 0.006), "claude-other": (1, 0.402)}
     assert figures(home.json("report", "--by", "account", "--account", "all")) == both
-    assert figures(home.json("report", "--by", "account", CLAUDE_CONFIG_DIR=f"{home.places.claude}, {other},")) == both
+    assert figures(home.json("report", "--by", "account", CLAUDE_CONFIG_DIR=f"{home.claude.path}, {other},")) == both
     assert home.json("report", "--account", "claude-other")["total"]["cost_usd"] == 0.402
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from sidemeter.demo.client import iso
 from sidemeter.units import now
 from tests.home import SIDEMETER, is_listening, wait_until
+from tests.ingest.test_receiver import export
 from tests.running import register
-from tests.sources.test_receiver import export
 from tests.terminal import Terminal
 from tests.wire import SESSION, append, line, logs, notification, prompt, protobuf, record, reply, usage, write
 
@@ -50,12 +50,12 @@ def test_nothing_private_is_written(home):
         task=f"Mail {ADDRESS}",
     )
     append(
-        home.places.claude / f"debug/{SESSION}.txt", f"{iso(at)} [DEBUG] [AgentSummary] Summary result for a1: {SECRET}"
+        home.claude.path / f"debug/{SESSION}.txt", f"{iso(at)} [DEBUG] [AgentSummary] Summary result for a1: {SECRET}"
     )
     register(home, os.getpid(), sessionId=SESSION, name=SECRET)
     agents = [{"id": "a1", "status": "running", "since": at, "label": SECRET}]
     append(
-        home.places.plugin_reports / f"{SESSION}.json",
+        home.claude.mailbox.reports / f"{SESSION}.json",
         json.dumps({"session": SESSION, "run": "r", "at": at, "agents": agents}),
     )
     private = {"user.email": ADDRESS, "user.account_uuid": ACCOUNT, "prompt": SECRET, "response": SECRET}
@@ -80,7 +80,7 @@ def test_nothing_private_is_written(home):
         for command in ("report --by agent --json", "context --json", "misses", "advice")
     ]
 
-    ours = [path for path in home.folder.rglob("*") if path.is_file() and home.places.claude not in path.parents]
+    ours = [path for path in home.folder.rglob("*") if path.is_file() and home.claude.path not in path.parents]
     assert home.places.store in ours
     for text in (*(each.decode("latin-1") for each in map(Path.read_bytes, ours)), *printed):
         assert [word for word in (SECRET, ADDRESS, ACCOUNT) if word in text] == []

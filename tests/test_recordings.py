@@ -43,7 +43,7 @@ def test_the_debug_log_stands_in_for_telemetry(home, books):
 @pytest.mark.parametrize("name", [name for name in NAMES if name.startswith(("compact", "expiry", "fleet"))])
 def test_transcripts_alone_give_the_total(home, books, name):
     _, expected = home.unpack(name)
-    shutil.rmtree(home.places.claude / "debug")
+    shutil.rmtree(home.claude.path / "debug")
     books.read()
     assert books.total()["cost_usd"] == expected["total"]["cost_usd"]
     assert books.rows("source")["unitemised"]["cost_usd"] > 0
@@ -51,7 +51,7 @@ def test_transcripts_alone_give_the_total(home, books, name):
 
 def test_a_debug_log_alone_gives_ticks_by_reason(home, books):
     home.unpack("fleet-309")
-    shutil.rmtree(home.places.claude / "projects")
+    shutil.rmtree(home.claude.path / "projects")
     books.read()
     ticks = {key: (row["summaries_sent"], row["summaries_skipped"]) for key, row in books.rows().items()}
     assert ticks["af3ce6656538ccede"] == (1, {"transcript unchanged": 2})
@@ -61,7 +61,7 @@ def test_a_debug_log_alone_gives_ticks_by_reason(home, books):
 
 def test_summaries_stay_unattributed_with_neither_an_agent_id_nor_a_debug_log(home, books):
     bodies, _ = home.unpack("fleet-309")
-    shutil.rmtree(home.places.claude / "debug")
+    shutil.rmtree(home.claude.path / "debug")
     books.read()
     books.send(*(r for body in bodies for r in body["resourceLogs"][0]["scopeLogs"][0]["logRecords"]))
     summaries = {key: row["summaries"] for key, row in books.rows().items() if row["summaries"]}

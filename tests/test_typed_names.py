@@ -27,7 +27,7 @@ def misses(name):
 
 
 def leaks(home):
-    kept = [*home.places.data.rglob("*"), *home.places.mailbox.rglob("*"), home.folder / "heard"]
+    kept = [*home.places.data.rglob("*"), *home.claude.mailbox.path.rglob("*"), home.folder / "heard"]
     return [path.name for path in kept if path.is_file() and b"hunter3" in path.read_bytes()]
 
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 
-from sidemeter.control.programs import find_program
+from sidemeter.clients.programs import find_program
 from tests.wire import append, reply, write
 
 SPAWNING = """

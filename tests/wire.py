@@ -68,7 +68,7 @@ def cost_state(dollars, started=T0, duration=0):
 
 
 def transcript_path(places, agent=None, session=SESSION, run=None):
-    folder = places.claude / "projects" / "-home-dev-shop"
+    folder = places.folders["claude-code"][0] / "projects" / "-home-dev-shop"
     if agent is None:
         return folder / f"{session}.jsonl"
     return folder / session / (f"subagents/workflows/{run}" if run else "subagents") / f"agent-{agent}.jsonl"

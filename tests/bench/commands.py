@@ -64,7 +64,7 @@ def read_limits(home):
     for at in range(week, now(), 3 * MINUTE):
         for window, length in (("five_hour", 5 * HOUR), ("seven_day", 7 * DAY)):
             elapsed = (at - week) % length
-            readings.append(Limit(window, at, 100 * elapsed // length, at - elapsed + length, home.places.account))
+            readings.append(Limit(window, at, 100 * elapsed // length, at - elapsed + length, home.claude.account))
     writer = open_writer(home.places, Config(), now)
     writer.write(readings)
     writer.database.close()

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from http.client import HTTPConnection, HTTPException
 
+from sidemeter.clients.claude_code import setup
 from sidemeter.config import Receiver
-from sidemeter.control import setup
 from sidemeter.demo.client import otlp_request
 from sidemeter.demo.story import Role, Story
 from sidemeter.units import now
@@ -42,7 +42,7 @@ def real_shapes(folder, copies):
     """A recorded run again and again under new ids and dates. Returns the true totals."""
     original = Home(folder / "original")
     _, expected = original.unpack("fleet-358")
-    projects = original.places.claude / "projects"
+    projects = original.claude.path / "projects"
     if not (folder / "projects").exists():
         files = {str(path.relative_to(projects)): path.read_text() for path in projects.rglob("*.json*")}
         for copy in range(copies):
@@ -72,8 +72,8 @@ def cast(agents, sessions=5, begins=-660):
 @contextmanager
 def busy_fleet(home, agents):
     """Writes the fleet's files and sends its telemetry as the real client does: four times a second, kept alive."""
-    setup.apply(home.places, setup.plan_setup(home.places, Receiver(), {}))
-    story, done = Story(home.places, now(), cast(agents)), threading.Event()
+    setup.apply(home.claude, setup.plan_setup(home.places, Receiver(), {}))
+    story, done = Story(home.claude.path, now(), cast(agents)), threading.Event()
     story.advance(now())
 
     def play():

@@ -35,9 +35,9 @@ def over_history(bench):
     """A new home whose history is the large corpus, unread."""
     homes.synthetic(bench.kept / "large", 150_000, bench.seed)
     home = Home(bench.scratch())
-    (home.places.claude / "projects").mkdir(parents=True)
+    (home.claude.path / "projects").mkdir(parents=True)
     for project in (bench.kept / "large/projects").iterdir():
-        shutil.copytree(project, home.places.claude / "projects" / project.name, copy_function=os.link)
+        shutil.copytree(project, home.claude.path / "projects" / project.name, copy_function=os.link)
     return home
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from sidemeter.control.plan import idle_targets, rechecked
 from sidemeter.events import Activity
-from sidemeter.running import Client, Clients
+from sidemeter.running import Instance, Instances
 from sidemeter.units import MINUTE, now
 from tests import running
 from tests.home import SIDEMETER, wait_until
@@ -51,7 +51,7 @@ def test_exactly_what_was_named_stops(fleet, arguments, ended):
     with plugin(fleet) as stopped:
         done = fleet.run("stop", *arguments, "--yes")
     assert (done.returncode, stopped, done.stdout.count("Stopped ")) == (0, ended, len(ended)), done.stderr
-    assert list(fleet.places.stop_requests.iterdir()) == []
+    assert list(fleet.claude.mailbox.stops.iterdir()) == []
 
 
 @needs_node
@@ -86,20 +86,20 @@ def test_an_unconfirmed_stop_says_why_and_fails(fleet, mode, why):
 def test_a_stale_request_stops_nothing(fleet):
     with plugin(fleet) as stopped:
         time.sleep(0.1)
-        run = json.loads((fleet.places.plugin_reports / f"{SESSION}.json").read_text())["run"]
+        run = json.loads((fleet.claude.mailbox.reports / f"{SESSION}.json").read_text())["run"]
         for name, expires in (
             (f"{run}-old", now() - 1),
             (f"{run}-far", now() + 60 * MINUTE),
             ("earlier-run", now() + 5000),
         ):
-            append(fleet.places.stop_requests / f"{name}.json", {"agents": ["a2"], "expires": expires})
+            append(fleet.claude.mailbox.stops / f"{name}.json", {"agents": ["a2"], "expires": expires})
         time.sleep(0.5)
     assert stopped == []
 
 
 @needs_node
 def test_a_folder_that_others_can_reach_is_refused(fleet):
-    fleet.places.mailbox.chmod(0o777)
+    fleet.claude.mailbox.path.chmod(0o777)
     with plugin(fleet) as stopped:
         assert "other users" in fleet.run("stop", "Build", "--yes").stderr
     assert stopped == []
@@ -157,7 +157,7 @@ def test_a_background_session_stops_through_claude(home, answer, status):
 
 
 def test_a_second_source_saying_that_an_agent_is_parked_is_not_its_waking(books):
-    books.viewer.observe(Clients((Client(SESSION, T0, checked=True),)))
+    books.viewer.observe(Instances((Instance(SESSION, T0, checked=True),)))
     books.write(reply("a"), agent="a1")
     books.write(notification("a1", 1, "completed", "waiting on its own background work"))
     asked = idle_targets(books.snapshot(4))

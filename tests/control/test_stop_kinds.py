@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 
-from sidemeter.sources.plugin_report import plugin_statuses
+from sidemeter.clients.claude_code.plugin_report import plugin_statuses
 from sidemeter.units import now
 from tests.running import client, live_rows, needs_node, plugin, register
 from tests.wire import SESSION, append, call, reply, result, write
@@ -75,7 +75,7 @@ def test_each_kind_is_stopped_in_its_own_way_and_then_says_so(session, name, ask
     assert (done.returncode, sorted(calls)) == (0, asked), done.stderr
     assert sorted(key for key, row in rows.items() if not row["running"]) == stopped
     assert {rows[key]["state"] for key in stopped} == {"stopped"}
-    assert "swordfish" not in (session.places.plugin_reports / f"{SESSION}.json").read_text()
+    assert "swordfish" not in (session.claude.mailbox.reports / f"{SESSION}.json").read_text()
 
 
 @needs_node
@@ -106,21 +106,21 @@ def test_a_session_with_the_released_plugin_is_shown_and_doctor_says_what_to_do(
     write(session.places, call("c", 1, "CronCreate", JOB, base=now()), result("c", 1, JOB, base=now()))
     agents = [{"id": "atester-1", "status": "idle", "since": now() + 5000, "description": "Rewrite every test"}]
     append(
-        session.places.plugin_reports / f"{SESSION}.json",
+        session.claude.mailbox.reports / f"{SESSION}.json",
         {"session": SESSION, "run": "r", "at": now(), "agents": agents},
     )
     assert live_rows(session)["j1-11111111"]["state"] == "scheduled"
     assert "older sidemeter plugin" in session.run("stop", "loop", "--yes").stderr
     assert "Checkout runs an older one" in session.run("doctor").stdout
-    append(session.places.plugin / "hooks/register.js", "// as released")
+    append(session.claude.plugin / "hooks/register.js", "// as released")
     assert "Run `sidemeter setup`, then restart" in session.run("doctor").stdout
 
 
 def test_a_report_caught_in_mid_write_is_read_again(session):
-    report = append(session.places.plugin_reports / f"{SESSION}.json")
+    report = append(session.claude.mailbox.reports / f"{SESSION}.json")
     finish = threading.Timer(0.1, append, (report, {"session": SESSION, "run": "r", "at": now()}))
     finish.start()
-    assert [status.session for status in plugin_statuses(session.places, [SESSION])] == [SESSION]
+    assert [status.session for status in plugin_statuses([session.claude], [SESSION])] == [SESSION]
     finish.join()
 
 

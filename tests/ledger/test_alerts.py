@@ -4,14 +4,14 @@ from sidemeter.config import Alerts, Guards, Span
 from sidemeter.events import Limit, Stop
 from sidemeter.ledger.alerts import episodes, still_standing
 from sidemeter.monitor.guard import guard_targets
-from sidemeter.running import Client, Clients
+from sidemeter.running import Instance, Instances
 from sidemeter.units import HOUR, MINUTE
 from tests.wire import SESSION, T0, prompt, record, reply, usage
 
 
 @pytest.fixture
 def raised(books):
-    books.viewer.observe(Clients((Client(SESSION, T0, checked=True),)))
+    books.viewer.observe(Instances((Instance(SESSION, T0, checked=True),)))
     return lambda seconds, since=T0, **settings: [
         episode.alert.kind for episode in episodes(books.snapshot(seconds), Alerts(**settings), since)
     ]
@@ -150,7 +150,7 @@ def test_the_warning_counts_down_and_is_withdrawn(books, raised, moot):
     if moot == "answered":
         books.write(prompt(261))
     elif moot == "ended":
-        books.viewer.observe(Clients(()))
+        books.viewer.observe(Instances(()))
     assert shown(301 if moot == "cold" else 262) == []
 
 

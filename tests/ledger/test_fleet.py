@@ -3,7 +3,7 @@
 import pytest
 
 from sidemeter.events import Activity, Label, Stop, Tick
-from sidemeter.running import Client, Clients
+from sidemeter.running import Instance, Instances
 from sidemeter.units import usd
 from tests.wire import SESSION, T0, cost_state, line, notification, prompt, record, reply, usage
 
@@ -12,7 +12,7 @@ PARKED = 'Agent "x" is waiting on its own background work'
 
 @pytest.fixture
 def running(books):
-    books.viewer.observe(Clients((Client(SESSION, T0, checked=True),)))
+    books.viewer.observe(Instances((Instance(SESSION, T0, checked=True),)))
     books.write(prompt(0), reply("main", 1))
     return books
 
@@ -92,10 +92,10 @@ def test_a_stop_reads_stopping_then_stopped_and_a_resume_shows(running):
 
 def test_nothing_in_a_crashed_session_looks_alive(running):
     running.write(reply("a", 5, tool="Bash"), agent="a1")
-    running.viewer.observe(Clients(()))
+    running.viewer.observe(Instances(()))
     running.writer.write([Activity(SESSION, T0 + 6000, "ended", verdict=True)])
     assert [(each.state, each.is_idle) for each in running.snapshot(7).rows()] == [("ended", False)] * 2
-    running.viewer.observe(Clients((Client(SESSION, T0 + 60_000, checked=True),)))
+    running.viewer.observe(Instances((Instance(SESSION, T0 + 60_000, checked=True),)))
     assert [each.state for each in running.snapshot(61).rows()] == ["waiting", "ended"], "after a resume"
 
 
@@ -128,7 +128,7 @@ def test_cadence_and_mode_are_told_from_the_data(running, tokens, mode, hourly):
 
 @pytest.mark.parametrize("newest_first", [True, False])
 def test_an_agent_moves_to_the_session_that_clear_starts_and_each_keeps_its_own_spend(books, newest_first):
-    books.viewer.observe(Clients((Client("new", T0, checked=True),)))
+    books.viewer.observe(Instances((Instance("new", T0, checked=True),)))
     books.write(reply("a", 5, tool="Bash"), agent="a1")
     labels = [Label("a1", SESSION, at=T0), Label("a1", "new", at=T0 + 60_000)]
     for label in reversed(labels) if newest_first else labels:

@@ -6,7 +6,7 @@ from sidemeter.control.plan import Target, named_targets, rechecked
 from sidemeter.control.question import by_stake, particulars
 from sidemeter.events import Label, Stop
 from sidemeter.reports.log import log
-from sidemeter.running import Client, Clients, PluginStatus, Roster, Teammate
+from sidemeter.running import Instance, Instances, PluginStatus, Roster, Teammate
 from sidemeter.units import DAY, MINUTE, usd
 from tests.wire import SESSION, T0, append, call, line, prompt, reply, result, transcript_path, usage
 
@@ -15,7 +15,7 @@ LAUNCH = {"status": "async_launched", "runId": "wf_1", "taskId": "w1", "workflow
 
 @pytest.fixture
 def running(books):
-    books.viewer.observe(Clients((Client(SESSION, T0, checked=True),)))
+    books.viewer.observe(Instances((Instance(SESSION, T0, checked=True),)))
     books.write(prompt(0), reply("main", 1, usage(0, 0, write=100_000)))
     return books
 
@@ -41,7 +41,7 @@ def test_a_teammate_with_its_own_process_has_its_name_and_stands_under_its_lead(
 
 def test_only_the_newest_teammate_of_a_name_can_be_stopped_by_it(running):
     roster = Roster(T0 + 50_000, (Teammate("changelog-writer@release", T0 + 50_000, "%2", pid=7),))
-    running.viewer.observe(Clients((Client(SESSION, T0, checked=True, roster=roster),)))
+    running.viewer.observe(Instances((Instance(SESSION, T0, checked=True, roster=roster),)))
     running.writer.write([Label("changelog-writer@release", SESSION, "Draft the notes", at=T0 + 50_000)])
     in_pane(running, "first", 5)
     in_pane(running, "second", 55)
@@ -51,7 +51,7 @@ def test_only_the_newest_teammate_of_a_name_can_be_stopped_by_it(running):
 
 
 def test_a_teammate_is_not_called_stopped_by_a_roster_from_before_it_joined(running):
-    running.viewer.observe(Clients((Client(SESSION, T0, checked=True, roster=Roster(T0 + 4500, ())),)))
+    running.viewer.observe(Instances((Instance(SESSION, T0, checked=True, roster=Roster(T0 + 4500, ())),)))
     running.write(call("a", 5, "Bash"), agent="anew-1", task="Test", name="new", teamName="t")
     assert only(running, 6, "teammate").state == "tool"
 

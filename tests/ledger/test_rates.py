@@ -1,7 +1,7 @@
 import pytest
 
 from sidemeter.events import Stop
-from sidemeter.running import Client, Clients
+from sidemeter.running import Instance, Instances
 from sidemeter.units import DOLLAR
 from tests.wire import SESSION, T0, prompt, reply, result, usage
 
@@ -10,7 +10,7 @@ A_CENT = usage(0, 0, read=50_000)
 
 @pytest.fixture(autouse=True)
 def running(books):
-    books.viewer.observe(Clients((Client(SESSION, T0, checked=True),)))
+    books.viewer.observe(Instances((Instance(SESSION, T0, checked=True),)))
     books.write(prompt(0), reply("main", 0, usage(0, 0, write=900_000)))
 
 

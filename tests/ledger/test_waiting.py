@@ -5,14 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidemeter.events import Activity, Command, Commands
+from sidemeter.ingest.values import command_checksum
 from sidemeter.ledger.waiting import time_awake
-from sidemeter.running import Client, Clients, PluginStatus
-from sidemeter.sources.values import command_checksum
+from sidemeter.running import Instance, Instances, PluginStatus
 from tests.wire import SESSION, T0, api_error, call, line, notification, prompt, record, reply, result
 
 
 def watch(books, **client):
-    books.viewer.observe(Clients((Client(SESSION, T0, checked=True, **client),)))
+    books.viewer.observe(Instances((Instance(SESSION, T0, checked=True, **client),)))
     books.write(prompt(0), reply("main", 1))
 
 

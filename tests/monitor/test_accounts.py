@@ -12,7 +12,7 @@ from tests.wire import SESSION, append, cost_state, logs, record, reply, usage, 
 
 @pytest.mark.parametrize("named_in", ["variable", "config"])
 def test_every_folder_is_watched_live(home, books, named_in):
-    other = home.places.of_folder(home.folder / "other")
+    other = home.with_claude(home.folder / "other")
     if named_in == "variable":
         home.env["CLAUDE_CONFIG_DIR"] += ",~/other"
     else:
@@ -25,18 +25,18 @@ def test_every_folder_is_watched_live(home, books, named_in):
 
 
 def test_telemetry_counts_for_its_sessions_folder_or_else_for_every_folder(home):
-    other = home.places.of_folder(home.folder / "other")
+    other = home.with_claude(home.folder / "other")
     write(other, reply("b", sessionId="s2"), session="s2")
     with home.serving():
         home.post(logs(record("a"), record("title", query_source="title", **{"session.id": "s2"})))
-    assert home.json("report", CLAUDE_CONFIG_DIR=str(other.claude))["total"]["requests"] == 3
+    assert home.json("report", CLAUDE_CONFIG_DIR=str(other.folders["claude-code"][0]))["total"]["requests"] == 3
     assert home.total()["requests"] == 1
 
 
 def test_a_folder_that_was_moved_keeps_its_history(home):
     write(home.places, reply("a"))
     home.total()
-    moved = home.places.claude.rename(home.folder / "moved")
+    moved = home.claude.path.rename(home.folder / "moved")
     assert home.json("report", CLAUDE_CONFIG_DIR=str(moved))["total"]["requests"] == 1
     assert home.json("report", "--account", "moved")["total"]["requests"] == 1
 
@@ -90,7 +90,7 @@ def test_folders_that_share_their_transcripts_each_cover_them(home, order):
     write(home.places, reply("a"))
     for name in ("work", "play"):
         (home.folder / name).mkdir()
-        (home.folder / name / "projects").symlink_to(home.places.claude / "projects")
+        (home.folder / name / "projects").symlink_to(home.claude.path / "projects")
     for name in order:
         assert home.json("report", CLAUDE_CONFIG_DIR=str(home.folder / name))["total"]["requests"] == 1
 
@@ -104,9 +104,9 @@ def test_a_report_on_everything_stored_reads_every_folder_that_it_covers(home):
 
 
 def test_a_cowork_task_that_is_named_as_the_folder_leaves_no_account_id(home):
-    task = home.places.of_folder(home.folder / "local-agent-mode-sessions/org1/acct1/local_1/.claude")
+    task = home.with_claude(home.folder / "local-agent-mode-sessions/org1/acct1/local_1/.claude")
     write(task, reply("a"))
-    [row] = home.json("report", "--by", "account", CLAUDE_CONFIG_DIR=str(task.claude))["rows"]
+    [row] = home.json("report", "--by", "account", CLAUDE_CONFIG_DIR=str(task.folders["claude-code"][0]))["rows"]
     assert (row["name"], b"acct1" in home.places.store.read_bytes()) == ("Cowork", False)
 
 

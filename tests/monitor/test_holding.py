@@ -2,10 +2,10 @@
 
 import pytest
 
+from sidemeter.clients import registry
 from sidemeter.events import Position
 from sidemeter.ingest.watcher import Watcher
 from sidemeter.request import Request
-from sidemeter.sources.files import Catalogue
 from tests.wire import reply, usage, write
 
 
@@ -13,7 +13,7 @@ class Feed:
     """A watcher, with a stand-in for the bus and the store behind it."""
 
     def __init__(self, places):
-        self.places, self.catalogue = places, Catalogue(places)
+        self.places, self.catalogue = places, registry.catalogue(places)
         self.commits, self.positions, self.is_full = [], {}, False
         self.watcher = Watcher(self.catalogue, self, self.positions_of, lambda _: None)
 

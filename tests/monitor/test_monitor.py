@@ -11,14 +11,13 @@ import pytest
 from sidemeter.errors import StoreError
 from sidemeter.events import Label, Request
 from sidemeter.ingest.bus import Bus
-from sidemeter.monitor import collector
-from sidemeter.sources import sessions
+from sidemeter.monitor import collector, sessions
 from sidemeter.store.sums import Query
 from sidemeter.store.writer import Writer
 from sidemeter.units import DAY, HOUR, MINUTE, millis, now
+from tests.clients.claude_code.test_debug_log import RUN
 from tests.home import is_listening, wait_until
 from tests.running import register
-from tests.sources.test_debug_log import RUN
 from tests.staging import until
 from tests.wire import SESSION, append, logs, record, reply, usage, write
 
@@ -33,8 +32,8 @@ async def test_folders_that_come_later_or_are_made_again_are_followed(home, star
         write(home.places, reply(f"{number}", base=now()), agent=f"a{number}")
         await counts(monitor, number)
         if number == 2:  # made again at once, so that it was never seen to be missing
-            shutil.rmtree(home.places.claude)
-            (home.places.claude / "projects").mkdir(parents=True)
+            shutil.rmtree(home.claude.path)
+            (home.claude.path / "projects").mkdir(parents=True)
             await asyncio.sleep(0.3)
     assert ("transcripts", "live") in monitor.latest.health
     assert ("telemetry", "off") in monitor.latest.health
@@ -178,10 +177,10 @@ async def test_a_failed_history_load_is_tried_again(home, start, monkeypatch):
 
 
 async def test_a_plugin_report_that_another_process_read_first_still_counts(home, books, start):
-    home.places.plugin_reports.mkdir(parents=True)
+    home.claude.mailbox.reports.mkdir(parents=True)
     register(home, os.getpid())
     monitor = await start()
     await asyncio.sleep(0.3)
-    append(home.places.plugin_reports / "s1.json", {"session": "s1", "run": "r", "at": now()})
+    append(home.claude.mailbox.reports / "s1.json", {"session": "s1", "run": "r", "at": now()})
     books.read()
     await until(lambda: ("plugin", "live") in monitor.latest.health)

@@ -10,14 +10,14 @@ from msgspec.structs import asdict
 from sidemeter.events import Activity, Label, SessionTotal, Tick
 from sidemeter.monitor.viewer import Viewer
 from sidemeter.request import UNATTRIBUTED, Request, Usage
-from sidemeter.running import Client, Clients
+from sidemeter.running import Instance, Instances
 from sidemeter.units import DAY, DOLLAR, HOUR, MINUTE, SECOND
 from tests.conftest import Books
 from tests.home import Home
 from tests.wire import OPUS, T0
 
 _numbers = itertools.count()
-RUNNING = Clients((Client("s", T0, checked=True), Client("after clear", T0, checked=True)))
+RUNNING = Instances((Instance("s", T0, checked=True), Instance("after clear", T0, checked=True)))
 
 
 def request(number, source, thread, kind, usage, at):
@@ -65,7 +65,7 @@ def test_following_the_writes_shows_what_the_store_holds(tmp_path, data):
 
 def test_an_agent_that_moved_on_unseen_is_read_afresh_when_its_session_is_shown(books):
     usage, long_ago = Usage(OPUS, 1_000_000, 0), T0 - 3 * HOUR
-    books.viewer.observe(Clients((Client("s", T0, checked=True),)))
+    books.viewer.observe(Instances((Instance("s", T0, checked=True),)))
     for number in (0, 9):
         books.writer.write([request(number, "otlp", "a1", "agent", usage, long_ago + number)])
         books.snapshot(0)

@@ -44,7 +44,7 @@ def test_with_no_watch_slots_everything_is_read_and_that_is_said(home, books):
 
 
 def test_an_unreadable_folder_is_named_and_the_rest_are_followed(home, books):
-    closed = append(home.places.claude / "projects/-a-closed/s.jsonl", reply("hidden", base=now())).parent
+    closed = append(home.claude.path / "projects/-a-closed/s.jsonl", reply("hidden", base=now())).parent
     write(home.places, reply("0", base=now()))
     closed.chmod(0)
     with home.serving(prefix=home.unprivileged):
@@ -79,7 +79,7 @@ async def test_a_project_that_is_linked_in_later_is_followed(home, start):
     write(home.places, reply("0", base=now()))
     monitor = await start()
     elsewhere = append(home.folder / "disk/shop/s.jsonl", reply("1", base=now()))
-    (home.places.claude / "projects/linked").symlink_to(elsewhere.parent)
+    (home.claude.path / "projects/linked").symlink_to(elsewhere.parent)
     await until(lambda: monitor.latest.recent.requests == 2)
     append(elsewhere, reply("2", base=now()))
     await until(lambda: monitor.latest.recent.requests == 3)
@@ -97,7 +97,7 @@ async def test_with_no_events_appends_within_one_second_are_all_read(home, start
 async def test_with_no_events_a_long_quiet_agent_that_wakes_is_read(home, start, no_events, monkeypatch):
     monkeypatch.setattr(poller, "_RELISTED_AFTER", 500)
     write(home.places, reply("old"), agent="a1")
-    for path in (home.places.claude / "projects").rglob("*"):
+    for path in (home.claude.path / "projects").rglob("*"):
         os.utime(path, (1, 1))
     register(home, os.getpid(), sessionId=SESSION)
     monitor = await start()

@@ -4,7 +4,7 @@ from sidemeter.config import Alerts
 from sidemeter.events import Limit
 from sidemeter.ledger.alerts import episodes
 from sidemeter.reports.limits import limits, limits_document
-from sidemeter.running import Client, Clients
+from sidemeter.running import Instance, Instances
 from sidemeter.store.sums import Query
 from sidemeter.units import HOUR, MINUTE, iso_time, now
 from tests.wire import SESSION, T0, api_error, append, reply, usage, write
@@ -16,7 +16,7 @@ def read(books, *points, resets=RESETS, output=100_000):
     """Each reading comes with a request, as the client's do."""
     for minute, percent in points:
         books.write(reply(str(minute), minute * 60, usage(0, output)))
-        books.writer.write([Limit("five_hour", T0 + minute * MINUTE, percent, resets, books.places.account)])
+        books.writer.write([Limit("five_hour", T0 + minute * MINUTE, percent, resets, books.claude.account)])
 
 
 def asked(books, minute):
@@ -58,7 +58,7 @@ def test_a_new_window_takes_no_pace_from_the_last_which_is_listed_with_its_peak_
 def test_shares_go_by_cost_and_leave_out_what_was_used_elsewhere(books):
     books.write(reply("agent", 30, usage(0, 20_000)), agent="a1", task="Audit")
     read(books, (0, 10), (1, 20), output=10_000)
-    books.writer.write([Limit("five_hour", T0 + 30 * MINUTE, 50, RESETS, books.places.account)])
+    books.writer.write([Limit("five_hour", T0 + 30 * MINUTE, 50, RESETS, books.claude.account)])
     [limit] = asked(books, 31)["limits"]
     assert limit["percent_elsewhere"] == 30
     assert [(each["key"], each["estimated_percent"]) for each in limit["sessions"]] == [(SESSION, 20)]
@@ -82,7 +82,7 @@ def test_a_forecast_and_a_hit_are_each_one_episode(books):
         found = episodes(books.snapshot(minute * 60), Alerts(rate_usd_per_hour=0), T0)
         return sorted({(each.alert.kind, each.key, T0 + minute * MINUTE + each.hold) for each in found})
 
-    books.viewer.observe(Clients((Client(SESSION, T0, checked=True),)))
+    books.viewer.observe(Instances((Instance(SESSION, T0, checked=True),)))
     read(books, (0, 40), (4, 44))
     assert raised(4) == []
     read(books, (6, 46))
@@ -102,7 +102,7 @@ def test_from_the_shell(home):
         write(home.places, reply(str(minute), 0, usage(0, 100_000), base=at))
         used = {"at": at, "cost": 0, "startedAt": start}
         used["limits"] = [{"kind": "five_hour", "percentUsed": percent, "resetsAt": resets}]
-        path = home.places.plugin_reports / f"{SESSION}.json"
+        path = home.claude.mailbox.reports / f"{SESSION}.json"
         path.unlink(missing_ok=True)
         append(path, {"session": SESSION, "run": "r", "at": at, "usage": used})
         text = home.run("limits").stdout

@@ -75,7 +75,7 @@ def _write(released):
     report = {"session": SESSION, "run": "r", "at": now(), "usage": {"at": now(), "cost": 12, "startedAt": T0}}
     report["usage"]["limits"] = limits
     report["context"] = {"categories": [{"name": "Skills", "tokens": 500}], "files": []}
-    append(home.places.plugin_reports / f"{SESSION}.json", report)
+    append(home.claude.mailbox.reports / f"{SESSION}.json", report)
     with home.serving():
         assert {home.post(body)[0] for body in bodies} == {200}
         missed = {"cache_creation_tokens": 200_000, "agent_id": "a9", "query_source": "agent:x"}

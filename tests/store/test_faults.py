@@ -20,7 +20,7 @@ from sidemeter.errors import StoreError
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from tests.home import SIDEMETER, wait_until
-from tests.sources.test_receiver import export
+from tests.ingest.test_receiver import export
 from tests.wire import logs, protobuf, record, reply, write
 
 
@@ -53,7 +53,7 @@ def test_kill_9_during_ingest(home):
 
 
 def test_kill_9_during_import(home):
-    command = [sys.executable, "-m", "tests.bench.corpus", home.places.claude, "--requests=18000"]
+    command = [sys.executable, "-m", "tests.bench.corpus", home.claude.path, "--requests=18000"]
     truth, chance = json.loads(subprocess.check_output(command))["total"], random.Random(2)
     for _ in range(5):
         with psutil.Popen([SIDEMETER, "report"], env=home.env, stdout=subprocess.DEVNULL) as importer:

@@ -51,7 +51,7 @@ def dump(home):
 
 
 def test_with_the_transcripts_gone_every_command_prints_what_it_did(home, printed):
-    shutil.rmtree(home.places.claude)
+    shutil.rmtree(home.claude.path)
     text = json.dumps(printed).replace(f"{TYPED} (Branch 2)", "session 11111111").replace(TYPED, "/subtask")
     text = text.replace("5.615422", "5.448396")  # the saving on Sonnet is net of an agent that ran on Haiku
     for asked, old in json.loads(text.replace("check-password-hunter3-", "")).items():
@@ -76,7 +76,7 @@ def test_transcripts_that_remain_add_their_dimensions_and_double_nothing(home, p
 @pytest.mark.parametrize("files_are_gone", [False, True])
 def test_a_stored_name_that_repeats_a_prompt_is_erased_without_a_trace(home, printed, files_are_gone):
     if files_are_gone:
-        shutil.rmtree(home.places.claude)
+        shutil.rmtree(home.claude.path)
     assert b"hunter3" in home.places.store.read_bytes()
     rows = home.json("report", "--by", "agent", "--session", SESSION)["rows"]
     assert {row["key"]: row["name"] for row in rows if row["requests"]} == {
@@ -140,8 +140,8 @@ def test_it_shows_its_progress(home, printed):
 
 
 def test_transcripts_that_were_copied_elsewhere_before_the_upgrade_add_their_dimensions(home, printed):
-    shutil.copytree(home.places.claude, home.folder / "new", copy_function=shutil.copy)
-    shutil.rmtree(home.places.claude)
+    shutil.copytree(home.claude.path, home.folder / "new", copy_function=shutil.copy)
+    shutil.rmtree(home.claude.path)
     home.env["CLAUDE_CONFIG_DIR"] = str(home.folder / "new")
     assert home.json("report", "--branch", "main", "--session", SESSION)["total"]["requests"] == 3
     assert home.json("report", "--account", "all")["total"]["cost_usd"] == printed[WHOLE]["total"]["cost_usd"]
@@ -149,7 +149,7 @@ def test_transcripts_that_were_copied_elsewhere_before_the_upgrade_add_their_dim
 
 def test_history_on_another_disk_belongs_to_the_folder_that_links_to_it(home, printed):
     (linking := home.folder / "linking").mkdir()
-    (linking / "projects").symlink_to(home.places.claude / "projects")
+    (linking / "projects").symlink_to(home.claude.path / "projects")
     rows = home.json("report", "--by", "account", CLAUDE_CONFIG_DIR=str(linking))["rows"]
     assert {row["key"] for row in rows} == {str(linking), ""}
 

@@ -161,10 +161,10 @@ async def test_the_empty_screen_says_what_to_do_and_connects_with_one_key(home):
         await sees(app, "Press c first")
         await pilot.press("x", "X", "enter", "space", "g", "down", "c")
         await sees(app, "Connect Claude Code?")
-        assert not home.places.settings.exists()
+        assert not home.claude.settings.exists()
         await pilot.press("y")
         await sees(app, "Done.")
-        assert "OTEL_LOGS_EXPORTER" in home.places.settings.read_text()
+        assert "OTEL_LOGS_EXPORTER" in home.claude.settings.read_text()
 
 
 async def test_hostile_names_stay_text(home):

@@ -3,7 +3,7 @@
 import pytest
 
 from sidemeter.layout import plain, styled, told_apart
-from sidemeter.running import Client, Clients
+from sidemeter.running import Instance, Instances
 from sidemeter.ui.tree import Tree
 from tests.wire import T0, notification, reply, result, usage
 
@@ -20,7 +20,7 @@ def fleet(books):
         lines.append(reply(f"{agent} again", 50, second, tool=tool))
         books.write(*(each | {"sessionId": session} for each in lines), session=session, agent=agent, task=agent)
     books.write(notification("a0", 51, "completed", sessionId="s0"), session="s0")
-    books.viewer.observe(Clients(tuple(Client(f"s{number}", T0, checked=True) for number in range(5))))
+    books.viewer.observe(Instances(tuple(Instance(f"s{number}", T0, checked=True) for number in range(5))))
     return books.snapshot(55)
 
 

@@ -1,1 +1,1 @@
-"""A live spend monitor for Claude Code agents."""
+"""A live spend monitor for coding agents."""

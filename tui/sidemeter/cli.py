@@ -19,7 +19,7 @@ _SPLITS = (
 _FILTERS = ("client", "account", "project", "session", "agent", "branch", "model", "agent-type", "skill", "turn")
 _EXAMPLES = """examples:
   sidemeter demo                    see it work on a simulated fleet
-  sidemeter setup                   connect Claude Code, once
+  sidemeter setup                   connect Claude Code, once; or name another client
   sidemeter                         watch, in a side terminal
   sidemeter stop --idle 5m          stop the agents idle for five minutes
   sidemeter why yesterday           what made it expensive
@@ -39,7 +39,7 @@ def _add_debug_file(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_all_accounts(parser: argparse.ArgumentParser) -> None:
-    text = "cover every Claude Code folder, and not only those in CLAUDE_CONFIG_DIR"
+    text = "cover every stored folder, whatever CLAUDE_CONFIG_DIR or its like names"
     parser.add_argument("--account", choices=("all",), type=str.lower, default=argparse.SUPPRESS, help=text)
 
 
@@ -70,7 +70,7 @@ def _add_query(parser: argparse.ArgumentParser, default: str | None = None, name
 
 def build_parser() -> argparse.ArgumentParser:
     raw = argparse.RawDescriptionHelpFormatter
-    description = "A live spend monitor for Claude Code agents. With no command, the live screen."
+    description = "A live spend monitor for coding agents. With no command, the live screen."
     parser = _Parser(prog="sidemeter", description=description, epilog=_EXAMPLES, formatter_class=raw)
     parser.add_argument("--version", action="store_const", dest="run", const="about.version", help="print the version")
     parser.set_defaults(run="watch.watch")
@@ -129,7 +129,9 @@ def build_parser() -> argparse.ArgumentParser:
     stop.add_argument(
         "--idle", nargs="?", const="", metavar="DURATION", help="every idle agent, or those idle this long"
     )
-    setup = command("setup", "connect", "connect Claude Code: install the plugin and send telemetry here", "--dry-run")
+    setup = command("setup", "connect", "connect a client, for its telemetry and to stop its agents", "codex --dry-run")
+    text = "claude-code (the default), codex, opencode or gemini"
+    setup.add_argument("clients", nargs="*", metavar="CLIENT", help=text)
     setup.add_argument("--undo", action="store_true", help="remove what setup added")
     for each in (context, agents, status, stop):
         _add_all_accounts(each)

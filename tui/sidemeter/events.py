@@ -9,16 +9,15 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sidemeter.request import Origin, Request, Source
-from sidemeter.running import Clients, PluginStatus
-
-LAUNCHES = ("Agent", "Task")
-"""The tools that launch an agent."""
+from sidemeter.request import CLAUDE_CODE, Origin, Request, Source
+from sidemeter.running import Instances, PluginStatus
 
 Doing = Literal["working", "tool", "waiting", "parked", "limited", "finished", "failed", "stopped", "ended"]
 """`parked` is an agent between turns, which its own background work or a message will wake."""
 Outcome = Literal["", "ok", "error", "denied"]
 """Of a tool call. It has none until its result comes."""
+Awaited = Literal["", "agent", "user"]
+"""Whom a tool call waits for by its nature, as a launch or a question does."""
 Role = Literal["", "teammate", "workflow", "schedule"]
 """What a thread is, where it is not a plain session or agent. A workflow or a schedule makes no requests itself."""
 
@@ -76,6 +75,7 @@ class Label(Struct, tag=True, frozen=True):
     """When an agent was seen in `turn`. The earliest turn is the one that launched it."""
     withheld: str = ""
     """A name that repeats a prompt. It is never stored, and any stored copy of it is erased."""
+    client: str = ""
 
 
 class Call(Struct, frozen=True):
@@ -90,6 +90,7 @@ class Call(Struct, frozen=True):
     description: str = ""
     """Of the agent that it launches, as is the next."""
     agent_type: str = ""
+    awaits: Awaited = ""
 
 
 class Activity(Struct, tag=True, frozen=True):
@@ -98,7 +99,7 @@ class Activity(Struct, tag=True, frozen=True):
     state: Doing
     detail: str = ""
     verdict: bool = False
-    """Claude Code's word on the thread, as against what its own transcript suggests."""
+    """The client's word on the thread, as against what its own transcript suggests."""
     calls: tuple[Call, ...] = ()
     background: tuple[int, ...] = ()
     """The checksums of the last few commands that it left running."""
@@ -140,7 +141,7 @@ class Command(Struct, frozen=True):
     pid: int
     started: int
     checksum: int
-    """As in a `Call`; zero if it is not a shell command."""
+    """As in a `Call`."""
     measured_at: int
     cpu: int
     """Milliseconds used by then."""
@@ -159,7 +160,7 @@ class Commands(Struct, tag=True, frozen=True):
 
 
 class SessionTotal(Struct, tag=True, frozen=True):
-    """Claude Code's own running total, as one of a session's processes had it."""
+    """The client's own running total, as one of a session's processes had it."""
 
     session: str
     at: int
@@ -237,7 +238,7 @@ class Stop(Struct, tag=True, frozen=True):
 
 
 class Breakdown(Struct, tag=True, frozen=True):
-    """Claude Code's own count of what a main thread has loaded."""
+    """The client's own count of what a main thread has loaded."""
 
     thread: str
     at: int
@@ -247,7 +248,7 @@ class Breakdown(Struct, tag=True, frozen=True):
 
 
 class Limit(Struct, tag=True, frozen=True):
-    """A plan limit, as Claude Code reported it."""
+    """A plan limit, as its client reported it."""
 
     window: str
     at: int
@@ -255,6 +256,7 @@ class Limit(Struct, tag=True, frozen=True):
     resets: int | None
     account: str = ""
     repeated_at: int = 0
+    client: str = CLAUDE_CODE
 
     @property
     def seen_at(self) -> int:
@@ -292,6 +294,7 @@ class Position(Struct, tag=True, frozen=True):
 class Heard(Struct, tag=True, frozen=True):
     """A source has shown signs of life."""
 
+    client: str
     source: Source
     at: int
 
@@ -309,6 +312,6 @@ Event = (
     | Limit
     | Position
     | Heard
-    | Clients
+    | Instances
     | PluginStatus
 )

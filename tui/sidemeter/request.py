@@ -9,20 +9,22 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from sidemeter.units import HOUR, MINUTE
+from sidemeter.units import FOREVER, HOUR, MINUTE
 
 Source = Literal["otlp", "transcript", "debug", "plugin", "total"]
 Kind = Literal["main", "agent", "summary", "compaction", "side", "unitemised"]
 Origin = Literal["", "notification", "scheduled", "peer", "teammate"]
 After = Literal["", "rewind", "tool_search", "microcompact", "resume", "compaction"]
 """What came just before a request and can disturb its cache. Of several, the last in this list counts."""
-Basis = Literal["reported", "estimated", "unpriced"]
+Basis = Literal["reported", "estimated", "unpriced", "pending", "lost"]
+"""The tokens of a `pending` request are not written yet, and those of a `lost` one never will be."""
+WITHOUT_TOKENS = ("pending", "lost")
 
 CLAUDE_CODE = "claude-code"
 UNATTRIBUTED = "/unattributed"
 """After a session id, the thread of requests that no source has tied to one agent."""
 UNITEMISED = "/unitemised"
-"""After a session id, the thread of what Claude Code's own total has beyond the known requests."""
+"""After a session id, the thread of what its client's own total has beyond the known requests."""
 # Added to a file's claim on a request. Between equals, the file that was finished first made it.
 PERHAPS_COPIED = 2**45  # every line after /clear looks like this too
 COPIED = 2**46
@@ -30,6 +32,7 @@ IN_A_SUBAGENT = 2**47
 
 SHORT_LIFETIME = 5 * MINUTE
 LONG_LIFETIME = HOUR
+UNKNOWN_LIFETIME = FOREVER
 
 WORK = ("main", "agent")
 """The kinds of request that carry a conversation forward."""
@@ -51,6 +54,7 @@ class Usage(Struct, frozen=True, gc=False, omit_defaults=True):
     fast: bool = False
     us_only: bool = False
     searches: int = 0
+    tier: str = ""
 
     @property
     def prompt(self) -> int:
@@ -105,6 +109,7 @@ class Request(Struct, tag=True, frozen=True, gc=False, omit_defaults=True):
 
     # From here on, most requests in a transcript have the defaults.
     client: str = CLAUDE_CODE
+    tier: str = ""
     fast: bool = False
     us_only: bool = False
     searches: int = 0
@@ -150,7 +155,7 @@ class Request(Struct, tag=True, frozen=True, gc=False, omit_defaults=True):
 
     @property
     def lapsed_lifetime(self) -> int:
-        """Of the cache that it missed."""
+        """Of the cache that it missed. It may be `UNKNOWN_LIFETIME`."""
         return (self.miss_parent and self.miss_parent.lifetime) or self.lifetime
 
     @property

@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from sidemeter.request import CLAUDE_CODE
+
 
 class Teammate(Struct, frozen=True):
     """A member of a team. Only one in a pane of its own has a process."""
@@ -17,8 +19,8 @@ class Roster(Struct, frozen=True):
     members: tuple[Teammate, ...]
 
 
-class Client(Struct, frozen=True):
-    """A Claude Code process."""
+class Instance(Struct, frozen=True):
+    """A session that is open in a running client."""
 
     session: str
     started: int
@@ -29,24 +31,34 @@ class Client(Struct, frozen=True):
     """It is known not to repeat a prompt."""
     waiting_for: str = ""
     job: str = ""
-    """A background session's id for `claude stop`."""
+    """A background session's id, by which its client stops it."""
     tmux: str = ""
-    debug_file: str = ""
+    files: tuple[str, ...] = ()
+    """Those that it writes where they might not be looked for."""
     pid: int = 0
     """Zero unless it is checked."""
     headless: bool = False
-    """It is certain that `pid` is this session's `claude -p`."""
+    """It is certain that `pid` is this session's, and has no terminal."""
     suspended: bool = False
     roster: Roster | None = None
     """Of the team that it leads."""
     folder: str = ""
-    """Its Claude Code folder."""
+    """Its client's data folder."""
+    client: str = CLAUDE_CODE
+    asking: frozenset[str] | None = frozenset()
+    """Threads that are known to wait for permission. None where that cannot be told from a tool that is running."""
+    is_detached: bool = False
+    """Its terminal has quit, and its work goes on."""
+    is_interruptible: bool = False
+    """A stop can end its own turn, and leave it open."""
+    obstacle: str = ""
+    """Why nothing in it can be stopped."""
 
 
-class Clients(Struct, tag=True, frozen=True):
-    """Every running client."""
+class Instances(Struct, tag=True, frozen=True):
+    """Every open session."""
 
-    running: tuple[Client, ...]
+    running: tuple[Instance, ...]
 
 
 Pause = tuple[int, int]
@@ -62,7 +74,7 @@ class PluginStatus(Struct, tag=True, frozen=True):
     fault: str = ""
     outdated: bool = False
     costs: dict[str, int] = {}
-    """Claude Code's own figure for each agent."""
+    """The client's own figure for each agent."""
     schedules: frozenset[str] = frozenset()
     listed_at: int = 0
     """When `schedules` was all that the session had; zero if they were never listed."""

@@ -2,49 +2,77 @@
 
 import os
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from sidemeter.clients import registry
+from sidemeter.clients.base import Change, Client, Finding, Folders
 from sidemeter.commands.shell import caught_up, confirmed
 from sidemeter.config import Config, load_config
 from sidemeter.control import doctor as checks
-from sidemeter.control.doctor import Finding
-from sidemeter.control.setup import AFTER_SETUP, apply, plan_setup, plan_undo
 from sidemeter.errors import SidemeterError
 from sidemeter.monitor.lookout import Lookout
 from sidemeter.places import Places
-from sidemeter.sources.files import Catalogue
+from sidemeter.request import CLAUDE_CODE
 
 _MARKS = {"ok": "✓", "note": "·", "fault": "✗"}
 
 
 def setup(options: Namespace) -> int:
-    places = Places.of_user()
+    clients = [_client_named(name) for name in dict.fromkeys(options.clients)] or [registry.DEFAULT]
+    places = registry.find_places()
     try:
         config = load_config(places.config_file)
     except SidemeterError:
         if not options.undo:
             raise
         config = Config()
-    folders = places.plus(folder for folder in config.claude_folders if _exists(folder)).each()
-    changes = [plan_undo(each) if options.undo else plan_setup(each, config.receiver, os.environ) for each in folders]
+    places = places.plus(CLAUDE_CODE, [each for each in config.claude_folders if _exists(each)])
+    changes: list[Change] = []
+    for client in clients:
+        folders = places.folders[client.name]
+        changes += client.disconnect(folders) if options.undo else client.connect(folders, config.receiver, os.environ)
     lines = [line for change in changes for line in change.lines]
+    notes = [note for change in changes for note in change.notes]
     nothing = "Nothing to undo." if options.undo else "Already set up; nothing to change."
-    print(*(lines or [nothing]), *dict.fromkeys(note for change in changes for note in change.notes), sep="\n")
+    mentions = [] if options.clients else _mention_others(places, options.undo)
+    print(*(lines or [nothing]), *dict.fromkeys(notes), *mentions, sep="\n")
     if not lines or options.dry_run:
         return 0
     if not confirmed("Go ahead?", options):
         print("Nothing was changed.")
         return 1
-    for folder, change in zip(folders, changes, strict=True):
+    for change in changes:
         if change.lines:
-            apply(folder, change)
-    print(f"Undone. Your spend history stays in {places.store}." if options.undo else AFTER_SETUP)
+            change.apply()
+    if options.undo:
+        print(f"Undone. Your spend history stays in {places.store}.")
+    else:
+        print("Done.", *(client.after_setup for client in clients))
     return 0
+
+
+def _client_named(name: str) -> Client:
+    if name.casefold() not in registry.CLIENTS:
+        raise SidemeterError(f"{name!r} is not a client; choose from {', '.join(registry.CLIENTS)}")
+    return registry.CLIENTS[name.casefold()]
+
+
+def _mention_others(places: Places, is_undoing: bool) -> list[str]:
+    mentions = []
+    for client, folders in registry.found(places):
+        if client is not registry.DEFAULT and client.is_connected(folders) == is_undoing:
+            if is_undoing:
+                mentions.append(f"{client.title} stays connected; `sidemeter setup {client.name} --undo` undoes that.")
+            else:
+                mentions.append(
+                    f"{client.title} is here too, and is counted; `sidemeter setup {client.name}` adds more."
+                )
+    return mentions
 
 
 def doctor(_: Namespace) -> int:
     faults = 0
-    for finding in _findings(Places.of_user()):
+    for finding in _findings(registry.find_places()):
         print(f"{_MARKS[finding.level]} {finding.topic:<12} {finding.text}")
         if finding.remedy:
             print(f"  {'':<12} → {finding.remedy}")
@@ -61,24 +89,46 @@ def _findings(places: Places) -> Iterator[Finding]:
     receiver = (config or Config()).receiver
     for named in config.claude_folders if config else ():
         if _exists(named):
-            places = places.plus([named])
+            places = places.plus(CLAUDE_CODE, [named])
         else:
             yield Finding("fault", "config", f"claude_folders: {named} is not a folder", "Mend or remove that entry.")
-    yield checks.check_client()
-    for folder in places.each():
-        for finding in (*checks.check_settings(folder, receiver, os.environ), checks.check_plugin(folder)):
-            yield finding._replace(text=f"{folder.claude}: {finding.text}") if places.others else finding
+    clients = _to_check(places)
+    for client, folders in clients:
+        yield from _of(client, client.checks(folders, receiver, os.environ))
     yield from checks.check_ports(receiver)
     if config is None:  # without the user's own prices, the store would be priced afresh
         return
     try:
-        yield from checks.check_files(Catalogue(places))
-        with caught_up(places, config) as reader, reader.database.explained():
-            snapshot = Lookout(places, config).look()
-            yield from checks.check_sessions(places, snapshot)
-            yield from checks.check_store(reader, places, snapshot.now)
+        unreadable: list[str] = []
+        with caught_up(places, config, on_unreadable=unreadable.append) as reader:
+            yield from checks.check_files(registry.catalogue(places), unreadable)
+            with reader.database.explained():
+                snapshot = Lookout(places, config).look()
+                yield from checks.check_store(reader, places)
+                for client, _ in clients:
+                    sessions = [session for session in snapshot.sessions if session.main.client == client.name]
+                    yield from _of(client, client.live_checks(sessions, reader.heard(client.name), snapshot.now))
     except SidemeterError as error:
         yield Finding("fault", "store", str(error), "sidemeter never overwrites it; mend that and run again.")
+
+
+def _to_check(places: Places) -> list[tuple[Client, Folders]]:
+    """Those that are found or that a variable names; failing any, the default."""
+    names = {client.name for client, _ in registry.found(places)} | places.narrowed or {registry.DEFAULT.name}
+    return [(client, folders) for client, folders in registry.each_client(places) if client.name in names]
+
+
+def _of(client: Client, findings: Iterable[Finding]) -> Iterator[Finding]:
+    """Any client but the default stands in the place of the topic."""
+    try:
+        for each in findings:
+            yield (
+                each
+                if client is registry.DEFAULT
+                else each._replace(topic=client.name, text=f"{each.topic}: {each.text}")
+            )
+    except SidemeterError as error:
+        yield Finding("fault", client.name, str(error), "Mend the file, and run this again.")
 
 
 def _exists(folder: str) -> bool:

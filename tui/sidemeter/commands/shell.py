@@ -10,14 +10,15 @@ from functools import partial
 
 from msgspec import json
 
+from sidemeter.clients import registry
 from sidemeter.config import Config, load_config
 from sidemeter.errors import SidemeterError
 from sidemeter.ingest.catch_up import catch_up
+from sidemeter.ingest.files import Catalogue, File
+from sidemeter.ingest.price_list import GenaiPrices
 from sidemeter.layout import Line, plain
-from sidemeter.places import COWORK, Places
-from sidemeter.sources.files import Catalogue, File
-from sidemeter.sources.price_list import GenaiPrices
-from sidemeter.sources.session_files import session_labels
+from sidemeter.places import Places
+from sidemeter.request import CLAUDE_CODE
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from sidemeter.store.writer import Writer
@@ -28,17 +29,13 @@ _PIPED_WIDTH = 200
 
 def settings(options: Namespace) -> tuple[Places, Config]:
     """Naming any account brings in the folders of all."""
-    places = Places.of_user()
+    places = registry.find_places()
     config = load_config(places.config_file)
-    places = places.plus(config.claude_folders)
+    places = places.plus(CLAUDE_CODE, config.claude_folders)
     if options.account is None:
         return places, config
     with closing(open_store(places)) as database:
-        return _with_stored_accounts(places.widened(), database), config
-
-
-def _with_stored_accounts(places: Places, database: Database) -> Places:
-    return places.plus(account for account in Reader(database).accounts() if not account.endswith(COWORK))
+        return registry.with_stored(registry.widened(places), Reader(database).accounts()), config
 
 
 def open_store(places: Places) -> Database:
@@ -53,6 +50,7 @@ def caught_up(
     since: int = 0,
     quickly: bool = False,
     is_enough: Callable[[Reader], bool] = lambda _: True,
+    on_unreadable: Callable[[str], None] = lambda problem: _warn(f"{problem}; its requests are left out"),
 ) -> Iterator[Reader]:
     """The store, after reading what is new in the files that bear on the time since.
 
@@ -60,22 +58,25 @@ def caught_up(
     Unless what is then stored `is_enough`, the older files are read too.
     """
     database = open_store(places)
-    if not places.is_narrowed:  # the figures cover them, so they must not be stale
-        places = _with_stored_accounts(places, database)
-    catalogue = Catalogue(places, debug_files)
+    places = registry.with_stored(places, Reader(database).accounts())
+    catalogue, scope = registry.catalogue(places, debug_files), registry.scope(places)
     scan = catalogue.scan_recent if quickly else catalogue.scan_since
     writer = _read(Writer(database, GenaiPrices(config.prices), now), config, catalogue, partial(scan, since))
     try:
         _name_sessions(writer, places)
         with writer.database.explained():
-            earlier = _reach_back(Reader(writer.database, places.scope), since, is_enough)
+            earlier = _reach_back(Reader(writer.database, scope), since, is_enough)
         if earlier < since:
             writer = _read(writer, config, catalogue, partial(scan, earlier))
         for problem in catalogue.unreadable.values():
-            print(f"sidemeter: {problem}; its requests are left out", file=sys.stderr)
-        yield Reader(writer.database, places.scope)
+            on_unreadable(problem)
+        yield Reader(writer.database, scope)
     finally:
         writer.database.close()
+
+
+def _warn(text: str) -> None:
+    print(f"sidemeter: {text}", file=sys.stderr)
 
 
 def _reach_back(reader: Reader, since: int, is_enough: Callable[[Reader], bool]) -> int:
@@ -93,7 +94,8 @@ def _read(writer: Writer, config: Config, catalogue: Catalogue, files: Callable[
 
 
 def _name_sessions(writer: Writer, places: Places) -> None:
-    labels = [label for label in session_labels(places) if label.default_name]
+    found = (label for client, folders in registry.found(places) for label in client.names(folders))
+    labels = [label for label in found if label.default_name]
     with writer.database.explained():
         stored = Reader(writer.database).threads.described(label.thread for label in labels)
     if unnamed := [label for label in labels if not stored[label.thread].default_name]:

@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from sidemeter.commands.shell import caught_up, print_json, settings
 from sidemeter.errors import SidemeterError
+from sidemeter.ingest.outside_json import UNREADABLE, decode_json
+from sidemeter.ingest.values import clean
 from sidemeter.monitor.presence import is_any_collecting
+from sidemeter.monitor.sessions import Sessions
 from sidemeter.monitor.viewer import Viewer
 from sidemeter.reports import status as report
 from sidemeter.reports.dimensions import are_whole_names, resolve
-from sidemeter.sources.outside_json import UNREADABLE, decode_json
-from sidemeter.sources.sessions import Sessions
-from sidemeter.sources.values import clean
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
 from sidemeter.units import DAY, now

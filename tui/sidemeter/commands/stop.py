@@ -47,7 +47,7 @@ def stop(options: Namespace) -> int:
     current = targets if options.yes else rechecked(targets, lookout.look(), for_idleness=not options.ids)
     steps: list[Stop] = []
     reason = "from the shell" if options.ids else "idle, from the shell"
-    outcomes = asyncio.run(Stopper(places, steps.extend, now).stop(current, reason))
+    outcomes = asyncio.run(Stopper(steps.extend, now).stop(current, reason))
     for outcome in outcomes:
         print(outcome.message(outcome.row.shown_name), file=sys.stderr if outcome.failure else sys.stdout, flush=True)
     _record(places, config, steps)

@@ -3,18 +3,12 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from sidemeter.clients.base import Client
+from sidemeter.clients.registry import CLIENTS
 from sidemeter.errors import SidemeterError
 from sidemeter.ledger.snapshot import Row, Session, Snapshot
-from sidemeter.running import Client
+from sidemeter.running import Instance
 
-WITHOUT_PLUGIN = (
-    "its session runs without the sidemeter plugin. Run `sidemeter setup` and restart Claude Code; "
-    "for now, type /tasks there and press x on the agent"
-)
-_OUTDATED_PLUGIN = (
-    "its session runs an older sidemeter plugin. Run `sidemeter setup` and restart Claude Code; "
-    "for now, ask Claude there to cancel it"
-)
 _NEVER_ENDED = "it is an interactive session with nothing running in it, and sidemeter never ends one; type /exit there"
 
 
@@ -25,17 +19,28 @@ class Target(NamedTuple):
     """How it came to differ from what the user agreed to."""
 
     @property
-    def process(self) -> Client | None:
-        """Set for a background session or a `claude -p`, which stops whole. An interactive one is never ended."""
-        client = self.session.client
-        stops_whole = client and self.row.kind == "session" and (client.job or client.headless)
-        return client if stops_whole else None
+    def client(self) -> Client:
+        return CLIENTS[self.session.main.client]
+
+    @property
+    def interrupts(self) -> bool:
+        """It is a session in the middle of a turn, which its client can end and leave the session open."""
+        instance = self.session.instance
+        is_in_a_turn = self.row.kind == "session" and self.row.state in ("working", "tool", "needs_you")
+        return bool(is_in_a_turn and instance and instance.is_interruptible)
+
+    @property
+    def process(self) -> Instance | None:
+        """Set for a session with no terminal, which stops whole. An interactive one is never ended."""
+        instance = self.session.instance
+        stops_whole = instance and self.row.kind == "session" and (instance.job or instance.headless)
+        return instance if stops_whole else None
 
     @property
     def ending(self) -> list[Row]:
         """All that is running and ends with it, parents first."""
         below = [row for row in self.session.descendants(self.row.key) if row.alive]
-        ends_itself = self.process or (self.row.alive and self.row.kind != "session")
+        ends_itself = self.process or self.interrupts or (self.row.alive and self.row.kind != "session")
         return [self.row, *below] if ends_itself else below
 
     @property
@@ -53,10 +58,6 @@ class Target(NamedTuple):
                 holder = row
         return holder
 
-    def plugin_for(self, row: Row) -> str:
-        """The session whose plugin stops a row. A teammate in a pane is stopped by its lead."""
-        return self.session.main.key if row.has_own_process else row.session
-
     @property
     def last_request(self) -> int:
         return max((row.last_request for row in self.ending), default=0)
@@ -70,20 +71,13 @@ class Target(NamedTuple):
             return ""
         if not self.ending:
             if self.row.alive:
-                return _NEVER_ENDED
+                return (self.session.instance and self.session.instance.obstacle) or _NEVER_ENDED
             return "no running session has it" if self.row.state == "no_signal" else "it is not running"
         obstacles = [self.obstacle_to(row) for row in self.asked]
         return obstacles[0] if all(obstacles) else ""
 
     def obstacle_to(self, row: Row) -> str:
-        plugin = self.session.plugins.get(self.plugin_for(row))
-        if plugin is None:
-            return WITHOUT_PLUGIN
-        if row.kind == "schedule" and plugin.outdated:
-            return _OUTDATED_PLUGIN
-        if row.kind == "schedule" and (row.state == "working" or not row.stop_id):
-            return "its next wake-up is not set yet; try again once this run ends"
-        return "" if row.stop_id else "its launch is in no transcript; stop it with /workflows in its session"
+        return "" if self.process else self.client.obstacle(self.session, row)
 
 
 def named_targets(snapshot: Snapshot, names: Iterable[str]) -> list[Target]:

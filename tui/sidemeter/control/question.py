@@ -3,16 +3,9 @@
 from collections.abc import Iterable
 
 from sidemeter.control.plan import Target
-from sidemeter.events import LAUNCHES
-from sidemeter.ledger.activity import OWN_WORK
 from sidemeter.ledger.snapshot import Row
 from sidemeter.reports.cells import situation
 from sidemeter.units import countdown, money
-
-_BACKGROUND = (
-    "A background session keeps its conversation, and hands its agents, workflows and commands to its next process. "
-    "`claude attach` restarts it, and they carry on."
-)
 
 
 def by_stake(targets: Iterable[Target]) -> list[Target]:
@@ -27,36 +20,24 @@ def _cost_if_left(row: Row) -> int:
 
 
 def woken_by(target: Target, row: Row) -> Row | None:
-    """The parent that makes a request because a row is stopped.
-
-    Only a plain agent's parent is told, and not even that if the agent has reported back and parked.
-    A parent at work hears of it in a request that it was making anyway.
-    """
+    """The parent that makes a request because a row is stopped."""
     parent = target.session.row(row.parent)
-    if (
-        row.kind != "agent"
-        or row.detail == OWN_WORK
-        or parent is None
-        or parent.kind == "workflow"
-        or parent in target.ending
-    ):
-        return None
-    is_in_another_tool = parent.state in ("tool", "idle") and not (parent.parked or parent.detail in LAUNCHES)
-    return None if parent.state in ("working", "limited") or is_in_another_tool else parent
+    is_woken = parent and parent not in target.ending and target.client.is_woken(target.session, parent, row)
+    return parent if is_woken else None
 
 
 def particulars(target: Target, row: Row, now: int) -> list[str]:
     """What a row is doing, and then its prices."""
     lines = [situation(row, now)]
-    client = target.session.clients.get(row.session)
-    if row.idle_for is not None and not (client and client.pid):
+    instance = target.session.instances.get(row.session)
+    if row.idle_for is not None and not (instance and instance.pid):
         lines.append("its commands cannot be seen from here, and may be at work")
     if left := _if_left(row, now):
         lines.append(f"if left: {left}")
     if parent := woken_by(target, row):
         cost = parent.cache.cost_at(now) if parent.cache else None
         price = "one request" if cost is None else money(cost, estimated=True)
-        is_cold = bool(parent.cache and parent.cache.expires <= now)
+        is_cold = bool(parent.cache and parent.cache.is_cold(now))
         lines.append(f"if stopped now: its parent, {parent.shown_name}, wakes for {price}{' (cold)' * is_cold}")
     return lines
 
@@ -72,7 +53,9 @@ def _if_left(row: Row, now: int) -> str:
     if cache is None or cache.wake_cost is None or cache.warm_cost is None:
         return ""
     cold, warm = money(cache.wake_cost, estimated=True), money(cache.warm_cost, estimated=True)
-    if cache.expires <= now:
+    if cache.expires is None:
+        return f"{warm} to wake while its cache lasts, and {cold} after"
+    if cache.is_cold(now):
         return f"{cold} to wake, its cache being cold"
     return f"{warm} to wake now, {cold} once cold in {countdown(cache.expires - now)}"
 
@@ -81,9 +64,7 @@ def consequences(targets: Iterable[Target]) -> list[str]:
     notes = []
     for target in targets:
         if process := target.process:
-            notes.append(
-                _BACKGROUND if process.job else "A `claude -p` is sent SIGTERM, and leaves its turn unfinished."
-            )
+            notes.append(target.client.whole_stop(process)[1])
         elif target.row.kind in ("session", "schedule"):
             notes.append(f"The session {target.session.main.shown_name} stays open.")
         parent = target.session.row(target.row.parent)

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from sidemeter import units
+from sidemeter.clients.mailbox import Mailbox
 from sidemeter.ledger.prices import Rates
-from sidemeter.places import Places
 from sidemeter.request import Usage
-from sidemeter.sources.plugin_report import VERSION as REPORT_VERSION
 
 Json = dict[str, Any]
 
@@ -21,6 +20,8 @@ _CHARGED = {
     OPUS: Rates(4_000_000, 20_000_000, 200_000, 5_000_000, 8_000_000, 0),
     HAIKU: Rates(100_000, 500_000, 10_000, 125_000, 200_000, 0),
 }
+
+_REPORT_VERSION = 2
 
 
 def iso(at: int) -> str:
@@ -40,9 +41,10 @@ def _attributes(values: Json) -> list[Json]:
 class Client:
     """One session. An empty `agent` means its main thread."""
 
-    def __init__(self, places: Places, session: str, project: str, title: str, started: int) -> None:
-        self._places, self.session, self._cwd, self._started = places, session, f"/home/dev/{project}", started
-        self._folder = places.claude / "projects" / self._cwd.replace("/", "-")
+    def __init__(self, claude: Path, session: str, project: str, title: str, started: int) -> None:
+        self._claude, self.session, self._cwd, self._started = claude, session, f"/home/dev/{project}", started
+        self._mailbox = Mailbox(claude / "sidemeter")
+        self._folder = claude / "projects" / self._cwd.replace("/", "-")
         self._numbers = itertools.count()
         self._tools: dict[str, str] = {}
         self._answers: Json = {}
@@ -60,7 +62,7 @@ class Client:
     def register(self) -> None:
         """Show as running, by borrowing this process's id."""
         entry = {"pid": os.getpid(), "sessionId": self.session, "cwd": self._cwd, "kind": "interactive"}
-        _replace(self._places.claude / "sessions" / f"{self.session[:8]}.json", entry)
+        _replace(self._claude / "sessions" / f"{self.session[:8]}.json", entry)
 
     def line(self, agent: str, at: int, **fields: Any) -> None:
         common = {"sessionId": self.session, "cwd": self._cwd, "version": VERSION, "timestamp": iso(at)}
@@ -68,7 +70,7 @@ class Client:
         _append(self._transcript(agent), json.dumps(common | fields, ensure_ascii=False))
 
     def debug(self, at: int, text: str) -> None:
-        _append(self._places.claude / "debug" / f"{self.session}.txt", f"{iso(at)} [DEBUG] {text}")
+        _append(self._claude / "debug" / f"{self.session}.txt", f"{iso(at)} [DEBUG] {text}")
 
     def launch(self, agent: str, task: str, parent: str, at: int, kind: str = "general-purpose") -> None:
         meta = {"description": task, "parentAgentId": parent or None, "agentType": kind}
@@ -144,7 +146,7 @@ class Client:
     def act_as_plugin(self, at: int) -> None:
         """Like the real one, it reports once a second, and at once after a stop."""
         due = at - self._reported_at >= units.SECOND
-        for path in self._places.stop_requests.glob(f"{self.session[:8]}-*.json"):
+        for path in self._mailbox.stops.glob(f"{self.session[:8]}-*.json"):
             if path.name not in self._answers:
                 request = json.loads(path.read_bytes())
                 self._answers[path.name] = dict.fromkeys([*request["agents"], *request["schedules"]], "")
@@ -156,7 +158,7 @@ class Client:
                 due = True
         usage = {"cost": self.cost / units.DOLLAR, "startedAt": self._started, "limits": self.limits}
         body = {
-            "version": REPORT_VERSION,
+            "version": _REPORT_VERSION,
             "agents": list(self.agents.values()),
             "answers": self._answers,
             "schedules": {"at": self._listed_at, "jobs": list(self.jobs.values())},
@@ -165,7 +167,7 @@ class Client:
         if due and (text := json.dumps(body)) != self._reported:
             self._reported, self._reported_at = text, at
             report = body | {"session": self.session, "run": self.session[:8], "at": at, "usage": usage | {"at": at}}
-            _replace(self._places.plugin_reports / f"{self.session}.json", report)
+            _replace(self._mailbox.reports / f"{self.session}.json", report)
 
     def _transcript(self, agent: str) -> Path:
         return self._folder / (f"{self.session}/subagents/agent-{agent}.jsonl" if agent else f"{self.session}.jsonl")

@@ -2,10 +2,10 @@
 
 import random
 import uuid
+from pathlib import Path
 from typing import NamedTuple
 
 from sidemeter.demo.client import HAIKU, OPUS, Client
-from sidemeter.places import Places
 from sidemeter.request import SHORT_LIFETIME, Usage
 from sidemeter.units import DAY, HOUR, MINUTE, SECOND, day_of
 
@@ -31,19 +31,19 @@ _DEAR = _Work("Triage the backlog", "shop", "main")
 _AGENTS = (("Map the call sites", "Explore", HAIKU), ("Review the diff", "reviewer", OPUS))
 
 
-def write_history(places: Places, start: int) -> None:
+def write_history(claude: Path, start: int) -> None:
     chance = random.Random(11)
     for days_ago in range(1, _DAYS + 1):
         morning = day_of(start - days_ago * DAY).start + 9 * HOUR
         for number, work in enumerate(chance.sample(_USUAL, 2)):
-            _Session(places, work, morning + number * 4 * HOUR, chance).play(turns=chance.randrange(2, 5))
+            _Session(claude, work, morning + number * 4 * HOUR, chance).play(turns=chance.randrange(2, 5))
         if days_ago == _DEAR_DAY:
-            _Session(places, _DEAR, morning + 5 * HOUR, chance).play(turns=9, first_tool=_SEARCH)
+            _Session(claude, _DEAR, morning + 5 * HOUR, chance).play(turns=9, first_tool=_SEARCH)
 
 
 class _Session:
-    def __init__(self, places: Places, work: _Work, at: int, chance: random.Random) -> None:
-        self._client = Client(places, str(uuid.UUID(int=chance.getrandbits(128))), work.project, work.title, at)
+    def __init__(self, claude: Path, work: _Work, at: int, chance: random.Random) -> None:
+        self._client = Client(claude, str(uuid.UUID(int=chance.getrandbits(128))), work.project, work.title, at)
         self._client.branch = work.branch
         self._at, self._chance = at, chance
         self._sizes: dict[str, int] = {}

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sidemeter import units
+from sidemeter.clients.registry import CLIENTS
 from sidemeter.config import Alerts, Config, Receiver, Span
-from sidemeter.control import setup
 from sidemeter.demo.client import otlp_request
 from sidemeter.demo.history import write_history
 from sidemeter.demo.story import CAST, Role, Story
 from sidemeter.monitor.monitor import Monitor
 from sidemeter.places import Places
+from sidemeter.request import CLAUDE_CODE
 from sidemeter.units import SECOND, Clock
 
 _STEP_S = 0.1
@@ -22,7 +23,8 @@ class Stage:
     def __init__(
         self, folder: Path, clock: Clock = units.now, cast: Mapping[tuple[str, str], Sequence[Role]] = CAST
     ) -> None:
-        places = Places.under(folder)
+        claude = folder / "claude"
+        places = Places(folder / "data", folder / "config", {CLAUDE_CODE: (claude,)})
         # A short warning keeps the story in order: the miss first, then the cache that is about to go cold.
         alerts = Alerts(
             notify=False,
@@ -33,12 +35,13 @@ class Stage:
             expiry_warning=Span(6 * SECOND),
         )
         config = Config(alerts=alerts, receiver=Receiver(grpc_port=0, http_port=0))
-        setup.apply(places, setup.plan_setup(places, config.receiver, {}))
+        for change in CLIENTS[CLAUDE_CODE].connect([claude], config.receiver, {}):
+            change.apply()
         self._clock = clock
         self.monitor = Monitor(places, config, clock=clock)
         self.monitor.collector.prepare()
-        write_history(places, clock())
-        self.story = Story(places, clock(), cast)
+        write_history(claude, clock())
+        self.story = Story(claude, clock(), cast)
         self.story.add_a_loop()
         self._readings = self.story.add_a_plan()
         self.story.advance(clock())

@@ -8,11 +8,11 @@ import heapq
 import random
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from sidemeter.demo.client import HAIKU, OPUS, Client, iso
 from sidemeter.events import Limit
-from sidemeter.places import Places
 from sidemeter.request import Usage
 from sidemeter.units import HOUR, MINUTE, SECOND
 
@@ -60,8 +60,8 @@ CAST = {
 
 
 class Story:
-    def __init__(self, places: Places, start: int, cast: Mapping[tuple[str, str], Sequence[Role]] = CAST) -> None:
-        self._places, self._start, self._random = places, start, random.Random(7)
+    def __init__(self, claude: Path, start: int, cast: Mapping[tuple[str, str], Sequence[Role]] = CAST) -> None:
+        self._claude, self._start, self._random = claude, start, random.Random(7)
         self._due: list[tuple[int, int, Script]] = []
         self.clients: list[Client] = []
         for (title, project), roles in cast.items():
@@ -83,7 +83,7 @@ class Story:
             {"kind": window, "percentUsed": percent, "resetsAt": iso(resets[window])}
             for window, percent in (("five_hour", 62), ("seven_day", 31))
         ]
-        account = self._places.account
+        account = str(self._claude.resolve())
         readings = [
             Limit("five_hour", self._at(-60 * minutes), 62 - minutes * 3 // 4, resets["five_hour"], account)
             for minutes in range(1, 30)
@@ -113,7 +113,7 @@ class Story:
         return self._start + seconds * SECOND
 
     def _client(self, title: str, project: str, started: int) -> Client:
-        return Client(self._places, str(uuid.UUID(int=self._random.getrandbits(128))), project, title, started)
+        return Client(self._claude, str(uuid.UUID(int=self._random.getrandbits(128))), project, title, started)
 
     def _add(self, script: Script) -> None:
         heapq.heappush(self._due, (next(script), len(self._due), script))

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from sidemeter import units
 from sidemeter.config import Config
 from sidemeter.events import Event, Position
+from sidemeter.ingest.files import File
+from sidemeter.ingest.price_list import GenaiPrices
 from sidemeter.ingest.tailer import bytes_to_read, read_new
 from sidemeter.places import Places
-from sidemeter.sources.files import File
-from sidemeter.sources.price_list import GenaiPrices
 from sidemeter.store.database import Database, Progress
 from sidemeter.store.reader import Reader
 from sidemeter.store.writer import Writer
@@ -98,7 +98,7 @@ def plan(files: Sequence[File], reader: Reader, largest: int = _LARGEST_JOB) -> 
 
     Only one writes at a time, so the first are small, to have that start early, and so are the last.
     """
-    files = unread(files, reader)
+    files = unread({file.path: file for file in files}.values(), reader)
     with reader.database.transaction():
         positions = reader.positions(file.path for file in files)
     job: Job = []

@@ -9,14 +9,14 @@ from collections.abc import Container, Iterable, Set
 from typing import NamedTuple
 
 from sidemeter import units
-from sidemeter.sources.files import Catalogue, File
+from sidemeter.ingest.files import Catalogue, File
 from sidemeter.units import MINUTE, SECOND
 
 LIVE_FOR = 15 * MINUTE
 """A file is checked each time for this long after it last changed."""
 _RELISTED_AFTER = 30 * SECOND
 """An append does not change a file's folder, so a quiet file that wakes is found by listing that again."""
-_COWORK_SEARCHED_EVERY = 5 * SECOND
+_TOPS_SEARCHED_EVERY = 5 * SECOND
 _COARSEST_CLOCK = 3 * SECOND
 """A folder can change twice within one tick of its file system's clock."""
 
@@ -33,8 +33,8 @@ class Poller:
         self._live: dict[str, str] = {}
         """The files that changed lately, and the session of each."""
         self._folders: dict[str, _Folder] = {}
-        self._cowork: list[str] = []
-        self._cowork_found_at = 0
+        self._tops: list[str] = []
+        self._tops_found_at = 0
         self._running: Set[str] = set()
 
     def keep_checking(self, files: Iterable[File]) -> None:
@@ -47,8 +47,8 @@ class Poller:
         if not running <= self._running:  # an old session that is resumed has a folder that was passed over
             self._folders = {}
         self._running = running
-        paths = {*self._live, *catalogue.unreadable, *catalogue.debug_files}
-        found = {path: file for path in paths if (file := catalogue.file(path))}
+        found = {file.path: file for file in catalogue.single_files()}
+        found |= {path: file for path in {*self._live, *catalogue.unreadable} if (file := catalogue.file(path))}
         self._live = {}
         self.keep_checking(found.values())
         for path in list(catalogue.unreadable):
@@ -63,9 +63,9 @@ class Poller:
         live_sessions = set(self._live.values())
         found: list[File] = []
         known, self._folders = self._folders, {}
-        if not 0 <= now - self._cowork_found_at < _COWORK_SEARCHED_EVERY:
-            self._cowork, self._cowork_found_at = catalogue.cowork_folders(), now
-        folders = [*catalogue.folders, *self._cowork]
+        if not 0 <= now - self._tops_found_at < _TOPS_SEARCHED_EVERY:
+            self._tops, self._tops_found_at = catalogue.tops(), now
+        folders = list(self._tops)
         for path in folders:
             modified, folder = _modified(path), known.get(path)
             if folder is None or _is_outdated(folder, modified, now):

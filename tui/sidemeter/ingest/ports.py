@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
-from sidemeter.sources.values import clean
+from sidemeter.ingest.values import clean
 
 _ANSWER_WITHIN_S = 0.1
 

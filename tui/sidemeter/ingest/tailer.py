@@ -1,6 +1,7 @@
 """Reads what is new in a file, for every file source."""
 
 import codecs
+import errno
 import os
 import zlib
 from collections.abc import Iterator
@@ -9,17 +10,22 @@ from typing import BinaryIO
 from msgspec.structs import replace
 
 from sidemeter.events import Event, Heard, Position
-from sidemeter.sources.files import File
-from sidemeter.sources.formats import Format, SourceFile
+from sidemeter.ingest.files import File
+from sidemeter.ingest.formats import Parsed, Parser, SourceFile
+from sidemeter.ingest.outside_json import is_whole
 
 CHUNK = 2**21
 LONGEST_LINE = 128 * 2**20
-_LARGEST_DOCUMENT = 8 * 2**20
+_LARGEST_DOCUMENT = 512 * 2**20
 _CHECKED_BYTES = 256
+
+_Step = tuple[Parsed, Position]
 
 
 def bytes_to_read(file: File, position: Position) -> int:
-    carries_on = position.version == file.form.version and position.offset <= file.size
+    carries_on = (
+        position.version == file.form.version and file.form.shape != "document" and position.offset <= file.size
+    )
     return file.size - position.offset if carries_on else file.size
 
 
@@ -28,44 +34,56 @@ def read_new(file: File, position: Position) -> Iterator[list[Event]]:
     form = file.form
     with open(file.path, "rb", buffering=0) as opened:
         status = os.fstat(opened.fileno())
-        stamp, modified = form.stamp(status), status.st_mtime_ns // 10**6
+        modified, stamp = form.measure(file.path, status)
         source = SourceFile(file.path, modified, file.account, position.first_read or modified)
-        heard = Heard(form.source, modified)
-        was_replaced = position.offset and _checksum(opened, position.offset) != position.checksum
+        was_replaced = (
+            form.shape == "log" and position.offset and _checksum(opened, position.offset) != position.checksum
+        )
         if was_replaced or position.version != form.version:  # reading it again doubles nothing
             position = Position(file.path, version=form.version, first_read=source.first_read)
-        if form.rewritten:
-            document = memoryview(opened.read(min(status.st_size, _LARGEST_DOCUMENT)))
-            parsed = form.parse(source, _without_mark(document), position.memory)
-            yield [*parsed.events, heard, replace(position, stamp=stamp, memory=parsed.memory)]
-            return
-        while True:
-            lines, end, too_long = _whole_lines(opened, position.offset, status.st_size, form)
-            parsed = form.parse(source._replace(end=end), _without_mark(lines), position.memory)
-            finished = end == position.offset or end >= status.st_size
-            position = replace(
-                position,
-                stamp=stamp if finished else "",
-                offset=end,
-                checksum=_checksum(opened, end),
-                memory=parsed.memory,
-                skipped=position.skipped + parsed.skipped + too_long,
-            )
-            yield [*parsed.events, heard, position]
-            if finished:
-                return
+        read = {"log": _read_log, "document": _read_document, "database": _read_database}[form.shape]
+        for parsed, after in read(opened, source._replace(end=status.st_size), form.parse, position):
+            is_read = not (parsed.has_more or parsed.may_change or parsed.problem)
+            yield [*parsed.events, Heard(form.client, form.source, modified), replace(after, stamp=stamp * is_read)]
+            if parsed.problem:
+                raise OSError(errno.EINVAL, parsed.problem)
+
+
+def _read_log(opened: BinaryIO, source: SourceFile, parse: Parser, position: Position) -> Iterator[_Step]:
+    has_more = True
+    while has_more:
+        lines, end, too_long = _whole_lines(opened, position.offset, source.end)
+        parsed = parse(source._replace(end=end), _without_mark(lines), position.memory)
+        has_more, skipped = position.offset != end < source.end, position.skipped + parsed.skipped + too_long
+        position = replace(position, offset=end, checksum=_checksum(opened, end), memory=parsed.memory, skipped=skipped)
+        yield parsed._replace(has_more=has_more), position
+
+
+def _read_document(opened: BinaryIO, source: SourceFile, parse: Parser, position: Position) -> Iterator[_Step]:
+    if source.end > _LARGEST_DOCUMENT:
+        raise OSError(errno.EFBIG, f"it is larger than {_LARGEST_DOCUMENT >> 20} MiB")
+    parsed = parse(source, _without_mark(memoryview(opened.read(source.end))), position.memory)
+    yield parsed, replace(position, memory=parsed.memory, skipped=parsed.skipped)
+
+
+def _read_database(_: BinaryIO, source: SourceFile, parse: Parser, position: Position) -> Iterator[_Step]:
+    parsed = Parsed([], has_more=True)
+    while parsed.has_more:
+        parsed = parse(source, memoryview(b""), position.memory)
+        position = replace(position, offset=source.end, memory=parsed.memory, skipped=position.skipped + parsed.skipped)
+        yield parsed, position
 
 
 def _without_mark(text: memoryview) -> memoryview:
     return text[len(codecs.BOM_UTF8) :] if bytes(text[:3]) == codecs.BOM_UTF8 else text
 
 
-def _whole_lines(file: BinaryIO, offset: int, size: int, form: Format) -> tuple[memoryview, int, bool]:
+def _whole_lines(file: BinaryIO, offset: int, size: int) -> tuple[memoryview, int, bool]:
     """About a chunk of complete lines, the offset after them, and whether a line past the limit was dropped."""
     file.seek(offset)
     lines = file.read(max(0, min(CHUNK, size - offset)))
     cut = lines.rfind(b"\n") + 1
-    if cut < len(lines) < CHUNK and form.is_whole and form.is_whole(lines[cut:]):
+    if cut < len(lines) < CHUNK and is_whole(lines[cut:]):
         cut = len(lines)
     if cut or len(lines) < CHUNK:
         return memoryview(lines)[:cut], offset + cut, False

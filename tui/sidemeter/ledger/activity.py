@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 from sidemeter.events import Activity
 from sidemeter.ledger.snapshot import State
 from sidemeter.ledger.threads import Thread
-from sidemeter.running import Client, Roster
+from sidemeter.running import Instance, Roster
 from sidemeter.units import MINUTE, SECOND
 
 SETTLING = 2 * SECOND
-"""Claude Code's last writes for a thread trail its verdict by less than this."""
+"""A client's last writes for a thread trail its verdict by less than this."""
 OWN_WORK, ITS_AGENTS, A_MESSAGE = "its own background work", "its agents", "a message"
 """What a parked agent waits on."""
 
@@ -60,27 +60,27 @@ def _best_evidence(thread: Thread, last_request: int) -> Activity | None:
     return doing if doing.at > verdict.at + SETTLING else verdict
 
 
-def session_status(own: Status, client: Client | None, last_sign: int, now: int) -> Status:
+def session_status(own: Status, instance: Instance | None, last_sign: int, now: int) -> Status:
     """A main thread's status. Only a live process or fresh activity makes a session look alive."""
-    if not (client and client.checked):
+    if not (instance and instance.checked):
         if own.state == "ended" and last_sign <= own.since + SETTLING:
             return own
         if now - last_sign > _PRESUMED_ALIVE:
             return Status("no_signal", last_sign)
-    if client and client.started > own.since + SETTLING:
-        return Status("waiting", client.started, True)  # that was its last process
+    if instance and instance.started > own.since + SETTLING:
+        return Status("waiting", instance.started, True)  # that was its last process
     if own.alive or own.state in _IN_TROUBLE:
         return own._replace(alive=True)
     return Status("waiting", own.since, True)
 
 
-def agent_status(own: Status, host: Status, client: Client | None) -> Status:
+def agent_status(own: Status, host: Status, instance: Instance | None) -> Status:
     """An agent or a workflow runs inside its session's process, and cannot outlive it."""
     if not own.alive:
         return own
     if not host.alive:
         return Status(host.state, own.since)
-    return Status("ended", own.since) if client and client.started > own.since + SETTLING else own
+    return Status("ended", own.since) if instance and instance.started > own.since + SETTLING else own
 
 
 def in_team(own: Status, thread: Thread, roster: Roster | None) -> Status:

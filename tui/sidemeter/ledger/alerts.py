@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sidemeter.config import Alerts
 from sidemeter.ledger.causes import cause_name
 from sidemeter.ledger.limits import limit_name
+from sidemeter.ledger.names import short_id
 from sidemeter.ledger.recent import RECENT
 from sidemeter.ledger.snapshot import Alert, Session, Snapshot
 from sidemeter.request import SHORT_LIFETIME, Request
@@ -57,6 +58,10 @@ def episodes(snapshot: Snapshot, settings: Alerts, watching_since: int) -> list[
             found += _of_session(session, settings, snapshot.now)
         found += _expiries(session, settings, snapshot.now)
         found += _revivals(session, snapshot.now)
+        if session.main.is_unseen:
+            message = f"Still spending after its terminal quit: {session.main.name}"
+            alert = Alert("detached", snapshot.now, message, session.main.key)
+            found.append(Episode(f"detached {session.main.key}", alert, RECENT))
     return found
 
 
@@ -81,7 +86,7 @@ def _misses(snapshot: Snapshot, settings: Alerts, watching_since: int) -> Iterat
     costly = [miss for miss in fresh if _is_costly(miss, nanos(settings.miss_usd))]
     for miss in costly:
         found = snapshot.find(miss.thread)
-        message = miss_messages(miss, found[1].name if found else miss.thread[:8])[0]
+        message = miss_messages(miss, found[1].name if found else short_id(miss.thread))[0]
         # A later source can change the request's key and time, but not its tokens.
         key = f"miss {miss.thread} {miss.read} {miss.write} {miss.input}"
         yield Episode(key, Alert("miss", snapshot.now, message, miss.thread, miss.miss_cost), 2 * CLUSTER_WINDOW)
@@ -164,7 +169,7 @@ def _expiries(session: Session, settings: Alerts, now: int) -> Iterator[Episode]
     """Of idle agents, and of a main thread that nothing but its user will wake in time."""
     for row in (session.main, *session.rows):
         cache = row.cache
-        if not (cache and 0 < nanos(settings.expiry_usd) <= (cost := cache.wake_cost or 0)):
+        if not (cache and cache.expires and 0 < nanos(settings.expiry_usd) <= (cost := cache.wake_cost or 0)):
             continue
         # Someone who has been away for most of an hour needs longer to come back.
         warning = settings.expiry_warning * (_LONGER_WARNING if cache.lifetime > SHORT_LIFETIME else 1)

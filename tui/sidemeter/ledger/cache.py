@@ -2,8 +2,9 @@
 
 from typing import NamedTuple
 
-from sidemeter.ledger.causes import Lapse, cause_of, changes
+from sidemeter.ledger.causes import Lapse, automatic_cause, cause_of, changes
 from sidemeter.ledger.prices import Prices, Rates, to_nanos
+from sidemeter.ledger.providers import automatic_lifetime, provider_of
 from sidemeter.request import LONG_LIFETIME, SHORT_LIFETIME, WORK, Billed, Parent, Request
 
 _LEAST_LOST = 2000  # with the next line, Claude Code's own threshold
@@ -59,13 +60,15 @@ class CacheWalk:
             return _NOT_CACHED
         if not prompt or self._mixed:
             return _NOT_CACHED
+        if provider_of(request.model, request.client) != "anthropic":
+            return automatic_lifetime(request.model), False, self._automatic_miss(previous, request)
 
         if context.write_1h:
             lifetime = LONG_LIFETIME
         elif context.write and request.lifetime_known:
             lifetime = SHORT_LIFETIME
         else:
-            lifetime = self._lifetime
+            lifetime = self._lifetime if self._lifetime in (SHORT_LIFETIME, LONG_LIFETIME) else 0
         fell = lifetime == SHORT_LIFETIME and (self._lifetime_fell or self._lifetime == LONG_LIFETIME)
         miss = _HIT
         if previous and not self._compacted and request.after != "compaction":
@@ -75,6 +78,24 @@ class CacheWalk:
             elif before.read + before.write - context.read >= _LEAST_LOST or not context.read:
                 miss = self._miss(previous.as_parent(), request, fell, self._last_used)
         return lifetime or SHORT_LIFETIME, fell, miss
+
+    def _automatic_miss(self, previous: Request | None, request: Request) -> Miss:
+        """Such a provider caches the whole of each prompt, and need not report that as a write."""
+        if previous is None or self._compacted or request.after == "compaction":
+            return _HIT
+        before, context = previous.context, request.context
+        was_cached = bool(before.read or before.write)
+        may_have_no_cache = provider_of(request.model, request.client) == "other" and not was_cached
+        lost = _lost(before.prompt, request)
+        if not lost or before.prompt < _SMALLEST_CACHEABLE or may_have_no_cache:
+            return _HIT
+        gap, parent = max(0, request.started - self._last_used), previous.as_parent()
+        is_again = self._before_previous is not None and not (was_cached or context.read or context.write)
+        return self._priced(Miss(automatic_cause(parent, request, gap, is_again), lost, 0, gap, parent), request)
+
+    def _priced(self, miss: Miss, request: Request) -> Miss:
+        rates = self._prices.rates_of(request)
+        return miss._replace(extra=_extra_cost(miss.lost, request.context, rates)) if rates else miss
 
     def _miss_on_branch(self, parent: Parent, latest: Request, request: Request, fell: bool) -> Miss:
         """The other branch kept what they share warm, unless it has a cache of its own."""
@@ -86,17 +107,21 @@ class CacheWalk:
         never_cached = not (expected or context.read or context.write) and before.input >= _SMALLEST_CACHEABLE
         if never_cached:
             expected = before.input
-        lost = min(expected, context.prompt) - context.read
-        # What is left after a micro-compaction was all cached before. After any other cut, that is not known.
-        history_was_cut = 2 * context.prompt < expected and request.after != "microcompact"
-        if history_was_cut or lost < _LEAST_LOST or lost <= expected * _LEAST_LOST_SHARE:
+        if not (lost := _lost(expected, request)):
             return _HIT
         gap = max(0, request.started - last_used)
         lapse = Lapse(gap, self._lifetime, fell, fell_just_now=fell and not self._lifetime_fell)
         cause = "gateway" if never_cached else cause_of(parent, request, lapse)
-        rates = self._prices.rates_of(request)
-        extra = _extra_cost(lost, context, rates) if rates else 0
-        return Miss(cause, lost, extra, gap, parent)
+        return self._priced(Miss(cause, lost, 0, gap, parent), request)
+
+
+def _lost(expected: int, request: Request) -> int:
+    """How many of the tokens that it should have read it did not, if that is enough to make a miss."""
+    context = request.context
+    lost = min(expected, context.prompt) - context.read
+    # What is left after a micro-compaction was all cached before. After any other cut, that is not known.
+    history_was_cut = 2 * context.prompt < expected and request.after != "microcompact"
+    return 0 if history_was_cut or lost < _LEAST_LOST or lost <= expected * _LEAST_LOST_SHARE else lost
 
 
 def may_miss(request: Request) -> bool:

@@ -1,16 +1,17 @@
-"""Why a request missed the cache, by the evidence. The rules follow Claude Code's page on prompt caching."""
+"""Why a request missed the cache, by the evidence. Anthropic's rules follow its page on prompt caching."""
 
 import re
 from typing import NamedTuple
 
 from sidemeter.ledger.names import short_model, version_numbers
-from sidemeter.request import LONG_LIFETIME, Parent, Request
+from sidemeter.request import LONG_LIFETIME, SHORT_LIFETIME, UNKNOWN_LIFETIME, Parent, Request
 
 NO_EVIDENCE = ("", "unavailable", "previous_message_not_found")
 """The API's diagnoses that say only that it made no comparison."""
 
 _NAMES = {
     "expired": "cache expired",
+    "likely_expired": "probably expired",
     "lifetime_fell": "lifetime fell to 5 min",
     "resume": "session resumed",
     "model": "model changed",
@@ -69,6 +70,19 @@ def cause_of(parent: Parent, request: Request, lapse: Lapse) -> str:
     if has_expired:
         return expiry
     return _own_evidence(parent, request) or _clients_last_word(clients_causes)
+
+
+def automatic_cause(parent: Parent, request: Request, gap: int, is_again: bool) -> str:
+    """For a provider that caches unasked, and says nothing of why it did not. `is_again`: nor did the one before."""
+    if gap > parent.lifetime:
+        return "expired"
+    if _differ(parent.usage.model, request.model):
+        return "model"
+    if _differ(parent.version, request.version):
+        return "version"
+    if parent.lifetime == UNKNOWN_LIFETIME and gap > SHORT_LIFETIME:
+        return "likely_expired"
+    return "gateway" if is_again else "unknown"
 
 
 def changes(parent: Parent, request: Request) -> str:

@@ -9,7 +9,7 @@ from sidemeter.ledger.latest import Latest
 from sidemeter.ledger.snapshot import Row, RowKind
 from sidemeter.ledger.tally import Tally, total
 from sidemeter.ledger.threads import Thread
-from sidemeter.running import Client, Pause, PluginStatus
+from sidemeter.running import Instance, Pause, PluginStatus
 
 
 class Facts(NamedTuple):
@@ -50,7 +50,7 @@ class Run(NamedTuple):
 class Live(NamedTuple):
     """What is known of a session beyond its threads."""
 
-    client: Client | None
+    instance: Instance | None
     plugins: Mapping[str, PluginStatus]
     """Every session's."""
     idle_after: int
@@ -75,6 +75,7 @@ def facts(thread: Thread, by_session: Mapping[str, Tally], latest: Latest) -> Fa
     row = Row(
         key=thread.key,
         kind=_kind(thread),
+        client=thread.client,
         session=thread.session,
         name=thread.title,
         aliases=tuple(filter(None, aliases)),

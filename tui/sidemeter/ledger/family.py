@@ -17,7 +17,7 @@ from sidemeter.ledger.activity import (
 )
 from sidemeter.ledger.facts import Facts, Live
 from sidemeter.ledger.schedules import schedule_status
-from sidemeter.running import Client, PluginStatus
+from sidemeter.running import Instance, PluginStatus
 
 
 class Family:
@@ -28,7 +28,7 @@ class Family:
 
     def __init__(self, main: Facts, others: Sequence[Facts], live: Live, now: int) -> None:
         self.main, self._live, self._now = main.thread.key, live, now
-        self._roster = live.client.roster if live.client else None
+        self._roster = live.instance.roster if live.instance else None
         self._addresses = {each.thread.key: each for each in others if each.thread.conversation}
         self.threads = {self.main: main}
         in_panes = {each.thread.key for each in others if each.thread.is_main}
@@ -38,11 +38,11 @@ class Family:
             elif each.thread.conversation not in in_panes:
                 self.threads[each.thread.key] = each
         self.parents = {key: self._parent_of(each) for key, each in self.threads.items() if key != self.main}
-        self.clients = self._find_clients()
+        self.instances = self._find_instances()
         self.plugins: dict[str, PluginStatus] = {
             key: live.plugins[key]
-            for key, client in self.clients.items()
-            if key in live.plugins and live.plugins[key].at >= client.started
+            for key, instance in self.instances.items()
+            if key in live.plugins and live.plugins[key].at >= instance.started
         }
         self.statuses: dict[str, Status] = {}
         self._settle()
@@ -67,14 +67,14 @@ class Family:
                 return candidate
         return self.main
 
-    def _find_clients(self) -> dict[str, Client]:
-        clients = {self.main: self._live.client} if self._live.client else {}
+    def _find_instances(self) -> dict[str, Instance]:
+        instances = {self.main: self._live.instance} if self._live.instance else {}
         for member in self._roster.members if self._roster else ():
             address = self._addresses.get(member.address)
             if address and member.pid and address.thread.conversation_at >= member.joined - SETTLING:
                 session = address.thread.conversation
-                clients[session] = Client(session, member.joined, checked=True, tmux=member.pane, pid=member.pid)
-        return clients
+                instances[session] = Instance(session, member.joined, checked=True, tmux=member.pane, pid=member.pid)
+        return instances
 
     def _settle(self) -> None:
         """Processes come first, and then workflows, since nothing outlives what it runs in."""
@@ -105,16 +105,16 @@ class Family:
         run = self.statuses.get(parent) if self.threads[parent].row.kind == "workflow" else None
         if run and own.alive and not run.alive and own.since <= run.since + SETTLING:
             return Status("stopped" if run.state == "stopped" else "ended", run.since)
-        return agent_status(own, host, self.clients.get(thread.session))
+        return agent_status(own, host, self.instances.get(thread.session))
 
     def _process_status(self, facts: Facts) -> Status:
         key, thread = facts.thread.key, facts.thread
         inside = [each for each in self.threads.values() if each.thread.session == key]
         last_sign = max(max(each.row.last_request, each.status.since) for each in inside)
-        status = session_status(facts.status, self.clients.get(key), last_sign, self._now)
+        status = session_status(facts.status, self.instances.get(key), last_sign, self._now)
         if key == self.main:
             return status
-        if key not in self.clients and (left_at := self._left_team_at(facts)):
+        if key not in self.instances and (left_at := self._left_team_at(facts)):
             return Status("stopped", left_at)
         if address := self._addresses.get(thread.address):
             is_replaced = address.thread.conversation != key

@@ -45,7 +45,7 @@ def session(
         counted=counted,
         recent=total([recents[key] for key in family.threads if key in recents]),
         rate=_rate_of_session(main_row, other_rows),
-        clients=family.clients,
+        instances=family.instances,
         plugins=family.plugins,
         telemetry_lag=max(unreported) - min(unreported) if unreported else 0,
         unread=live.unread,
@@ -67,7 +67,7 @@ class _Rows:
         running = [key for key, status in statuses.items() if status.alive]
         self._prompts = waiting.prompts(
             family.main,
-            waiting_for=live.client.waiting_for if live.client and statuses[family.main].alive else "",
+            waiting_for=live.instance.waiting_for if live.instance and statuses[family.main].alive else "",
             in_tools=[threads[key] for key in running if statuses[key].state == "tool"],
             hosts=self._hosts,
             busy_parents={family.parents.get(key, "") for key in running},
@@ -129,10 +129,13 @@ class _Rows:
         return rate(facts.latest.payments, self._now) if is_spending else None
 
     def _as_session(self, row: Row, facts: Facts) -> Row:
-        row, client, thread = replace(row, kind="session"), self._live.client, facts.thread
+        row, instance, thread = replace(row, kind="session"), self._live.instance, facts.thread
+        if instance and instance.is_detached:
+            is_at_work = any(status.state in _SPENDING for status in self._family.statuses.values())
+            row = replace(row, is_unseen=is_at_work)
         has_title = thread.name or thread.chosen_name or thread.teammate
-        if client and client.name != row.name and (thread.has_withheld_name or not has_title):
-            return replace(row, live_name=client.name)
+        if instance and instance.name != row.name and (thread.has_withheld_name or not has_title):
+            return replace(row, live_name=instance.name)
         return row
 
     def _as_workflow(self, row: Row) -> Row:
@@ -163,7 +166,7 @@ class _Rows:
         inside = [each for each in threads.values() if each.thread.session == session]
         sample = threads[session].thread.commands if session in threads else None
         claimed = {checksum for each in inside for checksum in waiting.checksums(each)}
-        return Host(self._family.clients.get(session), sample, claimed)
+        return Host(self._family.instances.get(session), sample, claimed)
 
     def _quiet_agents(self, running: Sequence[str]) -> dict[str, _Quiet]:
         """Each agent that waits with no request and no sign of work, while all below it are idle."""
@@ -179,7 +182,7 @@ class _Rows:
     def _own_quiet(self, key: str) -> _Quiet | None:
         facts, status, worked_at = self._family.threads[key], self._family.statuses[key], self._worked_at.get(key)
         is_held_up = key in self._prompts.open or key in self._prompts.in_doubt
-        is_stale = self._live.unread or (self._live.client and self._live.client.suspended)
+        is_stale = self._live.unread or (self._live.instance and self._live.instance.suspended)
         if worked_at is None or is_held_up or is_stale or key == self._family.main:
             return None
         plugin = self._family.plugins.get(facts.thread.session)

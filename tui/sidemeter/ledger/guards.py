@@ -2,9 +2,7 @@
 
 from sidemeter.config import Guards
 from sidemeter.ledger.snapshot import Row, Session
-from sidemeter.units import SECOND, money, nanos, span
-
-_PLUGIN_REPORTS_WITHIN = 10 * SECOND
+from sidemeter.units import money, nanos, span
 
 
 def guard_reason(session: Session, row: Row, guards: Guards) -> str:
@@ -19,14 +17,14 @@ def guard_reason(session: Session, row: Row, guards: Guards) -> str:
     return ""
 
 
-def guard_trouble(session: Session, guards: Guards, now: int) -> str:
-    """Why a guard cannot do its work in a session; nothing if all can."""
+def guard_trouble(session: Session, guards: Guards, obstacle: str) -> str:
+    """Why a guard cannot do its work in a session; nothing if all can. `obstacle` keeps any stop from working."""
     agents = [row for row in session.rows if row.is_agent and row.alive]
     if not agents:
         return ""
-    name, client = session.main.name, session.client
-    if session.plugin is None and not (client and now - client.started < _PLUGIN_REPORTS_WITHIN):
-        return f"guards cannot stop agents in {name}: it runs without the plugin"
+    name = session.main.name
+    if obstacle:
+        return f"guards cannot stop agents in {name}: {obstacle}"
     if session.unread and guards.agent_idle:
         return f"the idle guard is on hold in {name}: {session.unread}"
     if session.unread and not all(row.reported_cost for row in agents):
@@ -39,5 +37,5 @@ def guard_trouble(session: Session, guards: Guards, now: int) -> str:
 
 
 def _commands_are_seen(session: Session, row: Row) -> bool:
-    client = session.clients.get(row.session)
-    return bool(client and client.checked)
+    instance = session.instances.get(row.session)
+    return bool(instance and instance.checked)

@@ -8,7 +8,7 @@ from sidemeter.ledger.cadence import Summaries, cadence, next_request_costs
 from sidemeter.ledger.prices import Prices
 from sidemeter.ledger.rates import Payment
 from sidemeter.ledger.snapshot import Cache, Cadence
-from sidemeter.request import WORK, Request
+from sidemeter.request import UNKNOWN_LIFETIME, WORK, Request
 
 
 class Latest(NamedTuple):
@@ -36,9 +36,8 @@ def latest_of(
         costs = next_request_costs(work, prices)
         warm_cost, wake_cost = costs or (None, None)
         last_used = max(request.started for request in tail if request.lifetime)
-        cache = Cache(
-            work.context.prompt, last_used + work.lifetime, wake_cost, work.lifetime_fell, warm_cost, work.lifetime
-        )
+        expires = None if work.lifetime == UNKNOWN_LIFETIME else last_used + work.lifetime
+        cache = Cache(work.context.prompt, expires, wake_cost, work.lifetime_fell, warm_cost, work.lifetime)
     found = Latest(unreported=unreported, cache=cache, cadence=cadence(summaries, ticks, costs))
     if works := [request for request in tail if request.kind in WORK]:
         return found._replace(last_request=works[-1].at, last_was_reported=works[-1].is_reported, model=works[-1].model)

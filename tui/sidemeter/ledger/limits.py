@@ -35,9 +35,12 @@ def window_name(window: str) -> str:
 
 
 def limit_name(limit: Limit, among: Iterable[Limit]) -> str:
-    """With its account's name, where there are several."""
-    accounts = folder_names({limit.account, *(each.account for each in among)})
+    """With its client's name or its account's, where there are several."""
+    others = [limit, *among]
+    accounts = folder_names({each.account for each in others})
     name = window_name(limit.window)
+    if len({(each.client, each.account) for each in others}) == len({each.client for each in others}) > 1:
+        return f"{limit.client.partition('-')[0]} {name}"
     return f"{accounts[limit.account]} {name}".lstrip() if len(accounts) > 1 else name
 
 

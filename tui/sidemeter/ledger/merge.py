@@ -93,8 +93,9 @@ def _drop_former(local: dict[str, Request]) -> None:
 def _rank(each: Request) -> tuple[object, ...]:
     """The maker of a request beats a copy; then the line with final usage wins, whole; then the newer reader."""
     is_fuller = each.output, each.prompt, each.reader, each.reported_cost or 0
+    is_final = each.basis != "pending", each.kind == "compaction"
     tie_break = each.at, not each.unfinished, each.thread, each.duration, each.origin, each.after
-    return -each.claim, *is_fuller, *tie_break
+    return -each.claim, *is_fuller, *is_final, *tie_break
 
 
 def _same_id(local: Mapping[str, Request], reported: Mapping[str, Request]) -> Iterator[_Pair]:
@@ -116,7 +117,7 @@ def _twins(local: Mapping[str, Request], reported: Mapping[str, Request]) -> Ite
             if ours.kind == "summary":
                 near = apart <= _SUMMARY_TWIN_WINDOW
             else:
-                near = apart <= TWIN_WINDOW and ours.session == theirs.session
+                near = apart <= TWIN_WINDOW and theirs.session in (ours.session, "")
             if near and (ours.thread == theirs.thread or theirs.thread.endswith(UNATTRIBUTED)):
                 yield apart, key, theirs.key
 
@@ -126,8 +127,8 @@ def _join(local: Request, reported: Request) -> Request:
     local, reported = _as_observed(local), _as_observed(reported)
     return replace(
         local,
-        request_id=reported.key,
-        session=reported.session,
+        request_id=reported.request_id or local.request_id or reported.key,
+        session=reported.session or local.session,
         at=reported.at,
         duration=reported.duration or local.duration,
         model=reported.model,
@@ -136,6 +137,7 @@ def _join(local: Request, reported: Request) -> Request:
         read=reported.read,
         write=reported.write,
         write_1h=reported.write_1h or min(reported.write, local.write_1h),
+        tier=reported.tier,
         fast=reported.fast,
         version=local.version or reported.version,
         effort=local.effort or reported.effort,

@@ -4,8 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from sidemeter.places import COWORK
+COWORK = "local-agent-mode-sessions"
+"""The desktop app's folder, which has a Claude Code folder for each Cowork task."""
 
+_TIMED_ID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}(?=-7)|(?:ses|msg)_[0-9a-f]{10}")
 _TYPED_TITLE = re.compile(r"\((?:Branch|Fork)(?: \d+)?\)|⑂")
 _LABELLED_ID = re.compile(r"a[\w-]+-([0-9a-f]{16})")
 _COWORK_IDS = re.compile(rf"(?<={COWORK}[/\\])[^/\\]+[/\\][^/\\]+")
@@ -55,6 +57,12 @@ def folder_names(folders: Iterable[str]) -> dict[str, str]:
                 names[folder] = folder
         pending = {folder: parts for folder, parts in pending.items() if folder not in names}
     return names
+
+
+def short_id(key: str) -> str:
+    """Enough of its start to tell it from others. One that begins with its time needs all of that."""
+    timed = _TIMED_ID.match(key)
+    return timed[0] if timed else key[:8]
 
 
 def short_model(model: str) -> str:

@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidemeter.config import Price
-from sidemeter.request import Basis, Billed, Request
+from sidemeter.request import WITHOUT_TOKENS, Basis, Billed, Request
 
 _US_ONLY_TENTHS = 11
 
@@ -26,6 +26,7 @@ class Rates(Struct, frozen=True):
     """It holds for prompts of more tokens than this."""
     named: bool = False
     """The user named it."""
+    tier: str = ""
 
     def cost(self, usage: Billed) -> int:
         return to_nanos(
@@ -74,7 +75,7 @@ class Prices:
     def __init__(self, by_model: Mapping[str, Sequence[Rates]]) -> None:
         """A model with no rates has been looked up and is unknown."""
         self.by_model = {
-            model: sorted(rates, key=lambda row: (row.named, row.since, row.fast, row.above), reverse=True)
+            model: sorted(rates, key=lambda row: (row.named, row.tier, row.since, row.fast, row.above), reverse=True)
             for model, rates in by_model.items()
         }
 
@@ -84,6 +85,8 @@ class Prices:
             if rates.named:
                 if not listed:
                     return rates
+            elif rates.tier and rates.tier != usage.tier:
+                continue
             elif rates.since <= at and rates.fast <= usage.fast and (rates.above < 0 or usage.prompt > rates.above):
                 return rates.scaled(_US_ONLY_TENTHS, 10) if usage.us_only else rates
         return None
@@ -102,6 +105,8 @@ class Prices:
 
         A price that the user named comes first, then the cost that the client reported, and then the price list.
         """
+        if request.basis in WITHOUT_TOKENS:
+            return 0, request.basis, 0
         context = request.last_pass or request
         rates, reported = self.rates(context, request.at), request.reported_cost
         if reported is not None and request.side_passes:  # it takes those in, and they have rows of their own

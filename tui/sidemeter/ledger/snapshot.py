@@ -9,7 +9,7 @@ from sidemeter.events import Stop, Tick
 from sidemeter.ledger.limits import Outlook
 from sidemeter.ledger.tally import Tally
 from sidemeter.request import Request
-from sidemeter.running import Client, PluginStatus
+from sidemeter.running import Instance, PluginStatus
 from sidemeter.units import DAY
 
 State = Literal[
@@ -53,7 +53,8 @@ class Cadence(NamedTuple):
 
 class Cache(NamedTuple):
     context: int
-    expires: int
+    expires: int | None
+    """None where its lifetime is not known."""
     wake_cost: int | None
     """Of rebuilding it cold."""
     fell: bool
@@ -62,8 +63,11 @@ class Cache(NamedTuple):
     """Of reading it again before it expires."""
     lifetime: int
 
+    def is_cold(self, moment: int) -> bool:
+        return self.expires is not None and moment >= self.expires
+
     def cost_at(self, moment: int) -> int | None:
-        return self.warm_cost if moment < self.expires else self.wake_cost
+        return self.wake_cost if self.is_cold(moment) else self.warm_cost
 
 
 class Timetable(NamedTuple):
@@ -84,16 +88,17 @@ class Timetable(NamedTuple):
 class Row(Struct, frozen=True, gc=False, kw_only=True):
     key: str
     kind: RowKind
+    client: str
     session: str
     """Whose process it runs in. A teammate in a pane has its own, though it stands under its lead."""
     name: str
     """Safe to store and to pass on."""
     live_name: str = ""
-    """Claude Code's name for it, where that may repeat a prompt."""
+    """Its client's name for it, where that may repeat a prompt."""
     aliases: tuple[str, ...] = ()
     """What else it can be found by."""
     stop_id: str = ""
-    """What Claude Code stops it by; empty where that is not known."""
+    """What its client stops it by; empty where that is not known."""
     project: str
     parent: str
     state: State = "no_signal"
@@ -107,6 +112,8 @@ class Row(Struct, frozen=True, gc=False, kw_only=True):
     """Its command shows signs of work."""
     idle_for: int | None = None
     """How long it has waited with no request and no sign of work, while nothing below it works."""
+    is_unseen: bool = False
+    """Of a session: its terminal has quit, and something in it is still at work."""
     resets: int | None = None
     continues: bool = False
     started: int
@@ -116,7 +123,7 @@ class Row(Struct, frozen=True, gc=False, kw_only=True):
     below: Tally | None = None
     """For a workflow, what its agents spent; for a schedule, its runs. Other rows hold the same requests."""
     reported_cost: int = 0
-    """Claude Code's own figure for an agent, where the plugin has one."""
+    """The client's own figure for an agent, where the plugin has one."""
     recent: Tally = Tally()
     rate: int | None = None
     """What it is spending at present, an hour. None if it is not, or has not been for long enough to measure."""
@@ -153,10 +160,10 @@ class Session(NamedTuple):
     """All but the main thread."""
     total: Tally
     counted: Tally
-    """The part of `total` that Claude Code counts as this session's: all but its teammates in panes."""
+    """The part of `total` that the client counts as this session's: all but its teammates in panes."""
     recent: Tally
     rate: int | None
-    clients: Mapping[str, Client]
+    instances: Mapping[str, Instance]
     """By session: its own, and those of its teammates in panes."""
     plugins: Mapping[str, PluginStatus]
     """Likewise, where the plugin is loaded."""
@@ -166,8 +173,8 @@ class Session(NamedTuple):
     """Why what it is doing may be out of date; nothing if it is not."""
 
     @property
-    def client(self) -> Client | None:
-        return self.clients.get(self.main.key)
+    def instance(self) -> Instance | None:
+        return self.instances.get(self.main.key)
 
     @property
     def plugin(self) -> PluginStatus | None:
@@ -231,6 +238,7 @@ class Snapshot(NamedTuple):
     alerts: tuple[Alert, ...] = ()
     health: tuple[Health, ...] = ()
     problems: tuple[str, ...] = ()
+    needs_setup: bool = False
     loading: float | None = None
     """The share of history read, while it is being read."""
 

@@ -49,6 +49,10 @@ class Tally(NamedTuple):
     unitemised_cost: int = 0
     unfinished: int = 0
     """How many requests never got their final count of output tokens."""
+    pending: int = 0
+    lost: int = 0
+    unreported: int = 0
+    """How many requests telemetry lacked, of a client that sends summaries."""
 
     @property
     def prompt(self) -> int:
@@ -64,7 +68,7 @@ class Tally(NamedTuple):
     @property
     def are_summaries_known(self) -> bool:
         """Transcripts never have them, so none is known to mean none only where telemetry had every request."""
-        return self.summaries > 0 or not (self.estimated or self.unpriced or self.unitemised_cost)
+        return self.summaries > 0 or not (self.unreported or self.unitemised_cost)
 
     @property
     def summary_share(self) -> float | None:

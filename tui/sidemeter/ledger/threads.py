@@ -6,7 +6,8 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct
 
 from sidemeter.events import Activity, Commands, Label, Role, Schedule, Stop
-from sidemeter.request import UNATTRIBUTED, UNITEMISED, Request
+from sidemeter.ledger.names import short_id
+from sidemeter.request import CLAUDE_CODE, UNATTRIBUTED, UNITEMISED, Request
 
 News = TypeVar("News", Activity, Schedule, Commands, Stop)
 
@@ -43,6 +44,7 @@ class Thread(Struct):
     conversation: str = ""
     conversation_at: int = 0
     task: str = ""
+    client: str = CLAUDE_CODE
     account: str = ""
     project: str = ""
     project_at: int = 0
@@ -86,8 +88,10 @@ class Thread(Struct):
             return f"{self.teammate}: {name}"
         if known := name or self.teammate or self.default_name or _UNNAMED.get(self.key.removeprefix(self.session)):
             return known
+        if self.last_reported and not self.session:  # such as a title, which its client ties to no session
+            return f"side request {short_id(self.key)}"
         what = "session" if self.is_main else self.role or "agent"
-        return f"{what} {self.key[:8]}"
+        return f"{what} {short_id(self.key)}"
 
     @property
     def latest_news(self) -> int:
@@ -102,6 +106,7 @@ class Thread(Struct):
         self.chosen_name = label.chosen_name or self.chosen_name
         self.parent = label.parent or self.parent
         self.default_name = self.default_name or label.default_name
+        self.client = label.client or self.client
         self.account = self.account or label.account
         self.agent_type = label.agent_type or self.agent_type
         if label.reported_type and self.reported_type in ("", _HIDDEN_TYPE):
@@ -129,6 +134,7 @@ class Thread(Struct):
 
     def note_requests(self, oldest_first: Sequence[Request]) -> None:
         self.cover(oldest_first[0].at, oldest_first[-1].at)
+        self.client = oldest_first[-1].client
         for request in reversed(oldest_first):
             if request.session:  # a debug log names none
                 self.join(request.session, request.at)

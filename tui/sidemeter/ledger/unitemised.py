@@ -1,4 +1,4 @@
-"""What Claude Code's own total for a session has beyond the requests that any source itemised.
+"""What a client's own total for a session has beyond the requests that any source itemised.
 
 Each process of a session is a *run*, which takes the count up from the last total written at an exit. So a run that
 crashes is forgotten, runs side by side each miss the other's spend, and a fork starts from its parent's figure.

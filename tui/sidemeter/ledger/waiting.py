@@ -6,18 +6,17 @@ Each rests on evidence. Silence is not idleness, nor is stale news, nor time spe
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from sidemeter.events import LAUNCHES, Call, Command, Commands
+from sidemeter.events import Call, Command, Commands
 from sidemeter.ledger.activity import OWN_WORK, Status
 from sidemeter.ledger.facts import Facts
 from sidemeter.ledger.snapshot import Snapshot
-from sidemeter.running import Client, Pause
+from sidemeter.running import Instance, Pause
 from sidemeter.units import SECOND
 
 SAMPLED_EVERY = 5 * SECOND
 """How often a monitor looks at the commands of a session in which something waits."""
 _SAMPLE_GOOD_FOR = 3 * SAMPLED_EVERY
 _DECISION_DUE_IN = SECOND
-_QUESTIONS = ("AskUserQuestion", "ExitPlanMode")
 _PERMISSION = "permission prompt"
 
 
@@ -31,7 +30,7 @@ class Prompts(NamedTuple):
 class Host(NamedTuple):
     """A process that threads run in."""
 
-    client: Client | None
+    instance: Instance | None
     sample: Commands | None
     claimed: Set[int]
     """The checksums of the commands that any of its threads is known to have started."""
@@ -68,14 +67,19 @@ def prompts(
     decided: Set[str],
     now: int,
 ) -> Prompts:
-    """Claude Code says that a session waits for its user, and not on whose behalf."""
-    asking = {each.thread.key: "a question" for each in in_tools if any(c.tool in _QUESTIONS for c in each.calls)}
+    """A client may say that a session waits for its user, and not on whose behalf."""
+    asking = {each.thread.key: "a question" for each in in_tools if any(c.awaits == "user" for c in each.calls)}
+    instance = hosts[main].instance
+    if instance and instance.asking is None:
+        return Prompts(asking, {each.thread.key for each in in_tools if not _is_under_way(each, hosts[main])})
+    if instance and instance.asking:
+        asking |= {each.thread.key: _PERMISSION for each in in_tools if each.thread.key in instance.asking}
     if not waiting_for:
         return Prompts(asking, set())
 
     def undecided(thread: Facts) -> list[Call]:
         host, has_child = hosts[thread.thread.session], thread.thread.key in busy_parents
-        launched = {call.id for call in thread.calls if has_child and call.tool in LAUNCHES}
+        launched = {call.id for call in thread.calls if has_child and call.awaits == "agent"}
         return [call for call in thread.calls if not (call.id in decided or call.id in launched or host.runs(call))]
 
     suspects = [each for each in in_tools if each.thread.key not in asking and undecided(each)]
@@ -91,21 +95,25 @@ def prompts(
     return Prompts({main: waiting_for}, {each.thread.key for each in in_tools})
 
 
+def _is_under_way(thread: Facts, host: Host) -> bool:
+    return all(call.awaits == "agent" or host.runs(call) for call in thread.calls)
+
+
 def processes_to_sample(snapshot: Snapshot, waited: int) -> dict[str, int]:
     """By session, the pid of each process in which something has waited at least so long."""
     pids = {}
     for session in snapshot.sessions:
         for row in (session.main, *session.rows):
-            client = session.clients.get(row.session)
+            instance = session.instances.get(row.session)
             is_waiting = row.state in ("tool", "idle", "needs_you") and snapshot.now - row.since >= waited
-            if is_waiting and client and client.pid:
-                pids[row.session] = client.pid
+            if is_waiting and instance and instance.pid:
+                pids[row.session] = instance.pid
     return pids
 
 
 def last_work(thread: Facts, status: Status, host: Host, now: int) -> int | None:
     """When its commands last showed signs of work: zero for never, and None where they have yet to be looked at."""
-    can_be_seen = bool(host.client and host.client.pid)
+    can_be_seen = bool(host.instance and host.instance.pid)
     if not (can_be_seen and (waits_on_a_tool(status) or thread.background)):
         return 0
     if host.sample is None or host.sample.at < max(status.since, now - _SAMPLE_GOOD_FOR):

@@ -8,8 +8,8 @@ from functools import partial
 
 from msgspec import json
 
+from sidemeter.clients.programs import find_program
 from sidemeter.config import Alerts
-from sidemeter.control.programs import find_program
 from sidemeter.ledger.alerts import Episode, episodes
 from sidemeter.ledger.snapshot import Alert, Snapshot
 from sidemeter.monitor.collector import Collector

@@ -8,20 +8,20 @@ from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar
 
+from sidemeter.clients import registry
 from sidemeter.config import Config
 from sidemeter.errors import SidemeterError
 from sidemeter.events import Event, Position
 from sidemeter.ingest.bus import Bus
 from sidemeter.ingest.catch_up import open_writer, unread
-from sidemeter.ingest.history import load_apart
+from sidemeter.ingest.files import File
 from sidemeter.ingest.poller import LIVE_FOR
+from sidemeter.monitor.history import load_apart
 from sidemeter.monitor.presence import announce
+from sidemeter.monitor.sessions import Sessions, statuses
 from sidemeter.pace import until_next_second
 from sidemeter.places import Places
-from sidemeter.running import Clients
-from sidemeter.sources.files import Catalogue, File
-from sidemeter.sources.plugin_report import plugin_statuses
-from sidemeter.sources.sessions import Sessions
+from sidemeter.running import Instances
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 from sidemeter.store.update import Written
@@ -47,15 +47,15 @@ class Collector:
     ) -> None:
         self._places, self._config, self._clock, self._on_stored = places, config, clock, on_stored
         self.writer = open_writer(places, config, clock)
-        self.reader = Reader(Database(places.store), places.scope)
+        self.reader = Reader(Database(places.store), registry.scope(places))
         self.bus = Bus()
-        self.catalogue = Catalogue(places, debug_files)
+        self.catalogue = registry.catalogue(places, debug_files)
         self.problems: dict[str, str] = {}
         """What is wrong now, by the part that has the fault."""
         self.ports: dict[str, int] = {}
         self.loading: float | None = 0
         self.live_files_read = asyncio.Event()
-        self._named_debug_files = set(self.catalogue.debug_files)
+        self._named_by_user = set(self.catalogue.named)
         self._store_thread = ThreadPoolExecutor(1, "store")
         self.running: set[str] = set()
         """The sessions that have a process."""
@@ -153,11 +153,11 @@ class Collector:
         while True:
             events = sessions.changes(self._clock())
             for event in events:
-                if isinstance(event, Clients):
-                    self.running = {client.session for client in event.running}
-                    found = {client.debug_file for client in event.running if client.debug_file}
+                if isinstance(event, Instances):
+                    self.running = {instance.session for instance in event.running}
+                    found = {path for instance in event.running for path in instance.files}
                     # A client's last lines are written as it exits, so its file is dropped one change later.
-                    self.catalogue.debug_files = self._named_debug_files | found | last_found
+                    self.catalogue.named = self._named_by_user | found | last_found
                     last_found = found
             await self.bus.publish(events)
             await asyncio.sleep(until_next_second())
@@ -170,7 +170,7 @@ class Collector:
             # Today's sessions first, so that the first frame does not wait for a scan of all history.
             recent = await asyncio.to_thread(self.catalogue.scan_recent, self._history_before - DAY)
             await watcher.read([file for file in recent if not self._is_postponed(file)])
-            self._on_stored([*plugin_statuses(self._places)], Written())
+            self._on_stored(statuses(self._places), Written())
             self._redraw()
             await asyncio.sleep(_FIRST_FRAME_S)
             self.live_files_read.set()
@@ -179,7 +179,7 @@ class Collector:
 
     def _is_postponed(self, file: File) -> bool:
         """Until history is loaded, only what a running session may need is read here."""
-        is_old = file.modified < self._history_before and file.path not in self.catalogue.debug_files
+        is_old = file.modified < self._history_before and file.path not in self.catalogue.named
         return is_old and self.loading is not None
 
     def _positions(self, paths: Iterable[str]) -> dict[str, Position]:
@@ -218,7 +218,7 @@ class Collector:
         if settings.forward:
             relay = Relay(settings.forward, settings.forward_headers, self._report_relay)
             self.keep_running("forwarding", relay.run)
-        intake = Intake(self.bus, relay, partial(self.report, "token"))
+        intake = Intake(self.bus, registry.translators(), relay, partial(self.report, "token"))
         for listener in listeners(settings):
             name = f"otlp {listener.protocol}{f' on {listener.hosts[0]}' if listener.token else ''}"
             self.keep_running(name, partial(listener.run, intake, partial(self._report_port, name)))

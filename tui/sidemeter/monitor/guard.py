@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 
+from sidemeter.clients.registry import CLIENTS
 from sidemeter.config import Guards
 from sidemeter.control.plan import Target
 from sidemeter.control.stop import Outcome
 from sidemeter.ledger.guards import guard_reason, guard_trouble
-from sidemeter.ledger.snapshot import Snapshot
+from sidemeter.ledger.snapshot import Session, Snapshot
 from sidemeter.monitor.alarm import Alarm
 from sidemeter.monitor.collector import Collector
 from sidemeter.pace import until_next_second
@@ -52,8 +53,11 @@ class Guard:
                     for target, reason in self._due(snapshot):
                         self._left_alone_until[target.row.key] = snapshot.now + _TRIED_AGAIN_AFTER
                         self._collector.spawn(self._stop_and_tell(target, reason))
-            troubles = [guard_trouble(session, self._guards, snapshot.now) for session in snapshot.sessions]
+            troubles = [self._trouble(session, snapshot.now) for session in snapshot.sessions if session.alive]
             self._collector.report("guards", "; ".join(filter(None, troubles)))
+
+    def _trouble(self, session: Session, now: int) -> str:
+        return guard_trouble(session, self._guards, CLIENTS[session.main.client].obstacle_to_guards(session, now))
 
     def _due(self, snapshot: Snapshot) -> list[tuple[Target, str]]:
         self._left_alone_until = {key: at for key, at in self._left_alone_until.items() if at > snapshot.now}

@@ -8,20 +8,19 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from sidemeter import units
+from sidemeter.clients import registry
 from sidemeter.config import Config
 from sidemeter.errors import StoreError
 from sidemeter.events import Event
 from sidemeter.ingest.catch_up import plan, read_job
+from sidemeter.ingest.commands import sample_commands
+from sidemeter.ingest.price_list import GenaiPrices
 from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.ledger.waiting import processes_to_sample
+from sidemeter.monitor.sessions import Sessions, statuses
 from sidemeter.monitor.viewer import Viewer
 from sidemeter.places import Places
-from sidemeter.running import Clients, Pause
-from sidemeter.sources.commands import sample_commands
-from sidemeter.sources.files import Catalogue
-from sidemeter.sources.plugin_report import plugin_statuses
-from sidemeter.sources.price_list import GenaiPrices
-from sidemeter.sources.sessions import Sessions
+from sidemeter.running import Instances, Pause
 from sidemeter.store.database import IN_MEMORY, Database
 from sidemeter.store.reader import Reader
 from sidemeter.store.writer import Writer
@@ -65,13 +64,13 @@ class Lookout:
 
     def _look_with(self, writer: Writer, pauses: Sequence[Pause]) -> Snapshot:
         events = Sessions(self._places).changes(self._clock())
-        clients = [client for event in events if isinstance(event, Clients) for client in event.running]
-        running = {client.session for client in clients}
-        catalogue = Catalogue(self._places, [client.debug_file for client in clients if client.debug_file])
+        instances = [instance for event in events if isinstance(event, Instances) for instance in event.running]
+        running = {instance.session for instance in instances}
+        catalogue = registry.catalogue(self._places, [path for instance in instances for path in instance.files])
         # A teammate in a pane has no file in sessions/, so its transcript is found by its age.
-        joined = [member.joined for client in clients if client.roster for member in client.roster.members]
+        joined = [member.joined for instance in instances if instance.roster for member in instance.roster.members]
         since = min([units.now() - HOUR, *filter(None, joined)])
-        reader = Reader(writer.database, self._places.scope)
+        reader = Reader(writer.database, registry.scope(self._places))
         for job in plan(catalogue.scan_recent(since, running), reader, _JOB_BYTES):
             found, failures = read_job(job)
             writer.write(found)
@@ -81,7 +80,7 @@ class Lookout:
 
         viewer = Viewer(reader, self._config.idle_after, catalogue)
         viewer.pauses = pauses
-        known_here: list[Event] = [*events, *plugin_statuses(self._places, running)]
+        known_here: list[Event] = [*events, *statuses(self._places, running)]
         for event in known_here:
             viewer.observe(event)
         if pids := processes_to_sample(viewer.snapshot(self._clock()), waited=0):

@@ -4,17 +4,15 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 
 from sidemeter import units
+from sidemeter.clients import registry
 from sidemeter.config import Config
-from sidemeter.control import mailbox
 from sidemeter.control.plan import Target, rechecked
-from sidemeter.control.setup import diverted_by
 from sidemeter.control.stop import Outcome, Stopper
-from sidemeter.errors import SidemeterError
 from sidemeter.events import Event, Stop
+from sidemeter.ingest.commands import sample_commands
 from sidemeter.ledger.alerts import still_standing
 from sidemeter.ledger.snapshot import Alert, Health, Session, Snapshot
 from sidemeter.ledger.waiting import SAMPLED_EVERY, processes_to_sample
@@ -26,8 +24,7 @@ from sidemeter.monitor.viewer import RANGES, Viewer
 from sidemeter.pace import Pace, until_next_second
 from sidemeter.places import Places
 from sidemeter.request import Request
-from sidemeter.running import Clients, Pause
-from sidemeter.sources.commands import sample_commands
+from sidemeter.running import Instances, Pause
 from sidemeter.store.update import Written
 from sidemeter.units import DOLLAR, HOUR, MINUTE, SECOND, Clock
 
@@ -38,7 +35,6 @@ _LIVE_FOR = 2 * MINUTE
 _SHORTEST_PAUSE = 5 * SECOND
 _PAUSES_KEPT = 16
 _SETTINGS_CHECKED_S = 5
-_DIVERTED = "your organisation now gets the telemetry that setup turned on; `sidemeter setup` withdraws it"
 
 
 class Monitor:
@@ -54,7 +50,7 @@ class Monitor:
         self._viewer = Viewer(self.collector.reader, config.idle_after, self.collector.catalogue)
         self._alarm = Alarm(self.collector, config.alerts, clock, self._tell)
         self._lookout = Lookout(places, config, clock)
-        self._stopper = Stopper(places, self._record, clock)
+        self._stopper = Stopper(self._record, clock)
         self._changed, self._alerts_due = asyncio.Event(), asyncio.Event()
         self._pace = Pace(a_second=1, burst=10)
         self._pauses: deque[Pause] = deque(maxlen=_PAUSES_KEPT)
@@ -90,6 +86,7 @@ class Monitor:
             health=tuple(self._health(snapshot.sessions, snapshot.now, bool(faults))),
             problems=(*dict.fromkeys(self.collector.problems.values()), *sorted(faults)),
             loading=self.collector.loading,
+            needs_setup=not (plugins or self._is_connected()),
         )
 
     def current(self) -> Snapshot:
@@ -101,6 +98,11 @@ class Monitor:
     async def stop(self, targets: Sequence[Target], for_idleness: bool, reason: str) -> list[Outcome]:
         """Those of the targets that are still as they were when the user agreed."""
         return await self._stopper.stop(rechecked(targets, await self.look(), for_idleness), reason)
+
+    def _is_connected(self) -> bool:
+        """Only the first client that is found is asked for, since setup adds least to the others."""
+        found = registry.found(self.places)
+        return bool(found) and found[0][0].is_connected(found[0][1])
 
     def _note_pauses(self) -> tuple[Pause, ...]:
         """This is called each second, so a longer gap is time that this process spent asleep or frozen."""
@@ -125,7 +127,7 @@ class Monitor:
         for event in events:
             if type(event) is not Request:
                 self._viewer.observe(event)
-                urgent = urgent or isinstance(event, Stop | Clients)
+                urgent = urgent or isinstance(event, Stop | Instances)
         if urgent or ((written.cost or written.requests) and self._pace.take()):
             self.refresh()
 
@@ -180,31 +182,31 @@ class Monitor:
             await asyncio.sleep(1)
         while True:
             await self.collector.in_store(self.collector.writer.tidy)
-            for each in self.places.each():
-                mailbox.tidy(each, self.collector.running)
+            for client, folders in registry.found(self.places):
+                client.tidy(folders, self.collector.running)
             await asyncio.sleep(HOUR / SECOND)
 
     async def _watch_settings(self) -> None:
-        """An organisation can deliver settings at any time."""
         while True:
-            with suppress(SidemeterError):  # a file that does not parse is for doctor to explain
-                diverted = any(diverted_by(each, self.config.receiver) for each in self.places.each())
-                self.collector.report("settings", _DIVERTED if diverted else "")
+            troubles = (
+                client.trouble(folders, self.config.receiver) for client, folders in registry.found(self.places)
+            )
+            self.collector.report("settings", "; ".join(filter(None, troubles)))
             await asyncio.sleep(_SETTINGS_CHECKED_S)
 
     def _health(self, sessions: Sequence[Session], now: int, plugin_failed: bool) -> Iterator[Health]:
         problems, reader = self.collector.problems, self.collector.reader
         with reader.database.explained():
-            heard = reader.properties(int, "heard")
+            heard = [reader.heard(client.name) for client in registry.CLIENTS.values()]
         receiver_failed = any(name.startswith("otlp") for name in problems)
         for name, source, failed in (
             ("telemetry", "otlp", receiver_failed),
             ("debug log", "debug", "files" in problems),
             ("transcripts", "transcript", "files" in problems),
         ):
-            last = heard.get(source, 0)
+            last = max(each.get(source, 0) for each in heard)
             live = now - last < _LIVE_FOR
             yield Health(name, "failed" if failed and not live else "live" if live else "quiet" if last else "off")
         has_plugin = any(session.plugin for session in sessions)
-        installed = any(each.plugin.exists() for each in self.places.each())
+        installed = registry.DEFAULT.is_connected(self.places.folders.get(registry.DEFAULT.name, ()))
         yield Health("plugin", "failed" if plugin_failed else "live" if has_plugin else "quiet" if installed else "off")

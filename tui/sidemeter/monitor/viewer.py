@@ -19,8 +19,8 @@ from sidemeter.ledger.snapshot import Period, Session, Snapshot
 from sidemeter.ledger.tally import STEP, Tally
 from sidemeter.ledger.threads import Thread
 from sidemeter.monitor.window import LONGEST, Window
-from sidemeter.request import UNATTRIBUTED
-from sidemeter.running import Client, Clients, Pause, PluginStatus
+from sidemeter.request import CLAUDE_CODE, UNATTRIBUTED
+from sidemeter.running import Instance, Instances, Pause, PluginStatus
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
 from sidemeter.units import DAY, HOUR, MINUTE, SECOND
@@ -36,7 +36,7 @@ _MOST_KEPT = 200
 
 
 class SessionFiles(Protocol):
-    def unreadable_in(self, session: str, project: str) -> str: ...
+    def unreadable_in(self, session: str, project: str, account: str) -> str: ...
 
     def live_name(self, session: str, agent: str) -> str: ...
 
@@ -47,7 +47,7 @@ class Viewer:
         self.pauses: Sequence[Pause] = ()
         self.store_problem = ""
         """While the store takes no writes, nothing in it is fresh."""
-        self.clients: dict[str, Client] = {}
+        self.instances: dict[str, Instance] = {}
         self.plugins: dict[str, PluginStatus] = {}
         self._prices = Prices({})
         self._window = Window(reader)
@@ -67,8 +67,8 @@ class Viewer:
 
     def observe(self, event: Event) -> None:
         """Take in what only this process knows."""
-        if isinstance(event, Clients):
-            self.clients = {client.session: client for client in event.running}
+        if isinstance(event, Instances):
+            self.instances = {instance.session: instance for instance in event.running}
             self._step = self._second = -1
         elif isinstance(event, PluginStatus):
             known = self.plugins.get(event.session)
@@ -128,8 +128,8 @@ class Viewer:
 
     def _choose_sessions(self, since: int) -> set[str]:
         """Returns those that were not shown before."""
-        shown = {*self.clients, *self.reader.newest_sessions(since, _MOST_SESSIONS)}
-        rosters = [client.roster for client in self.clients.values() if client.roster]
+        shown = {*self.instances, *self.reader.newest_sessions(since, _MOST_SESSIONS)}
+        rosters = [instance.roster for instance in self.instances.values() if instance.roster]
         addresses = self.reader.threads.get(member.address for roster in rosters for member in roster.members)
         shown |= {address.conversation for address in addresses.values() if address.conversation}
         added = shown - self._members.keys()
@@ -167,7 +167,7 @@ class Viewer:
         leads = {}
         for thread in mains:
             address = self._facts.get(thread.address)
-            is_teammate = thread.teammate and thread.key not in self.clients  # its session can be resumed alone
+            is_teammate = thread.teammate and thread.key not in self.instances  # its session can be resumed alone
             if is_teammate and (lead := address.thread.session if address else by_team.get(thread.team)):
                 leads[thread.key] = lead
         if leads != self._leads:
@@ -198,17 +198,18 @@ class Viewer:
         members = {name: each for host in hosts for name, each in self._members[host].items()}
         own = {name: each for name, each in members.items() if each.thread.session in hosts}
         moved_on = [each for name, each in members.items() if name not in own]
-        main = own.pop(key, None) or facts(Thread(key, key), {}, Latest())
+        instance = self.instances.get(key)
+        client = instance.client if instance else next((each.thread.client for each in own.values()), CLAUDE_CODE)
+        main = own.pop(key, None) or facts(Thread(key, key, client=client), {}, Latest())
         others = [each for _, each in sorted(own.items()) if not each.thread.is_remainder or any(each.row.own)]
-        client = self.clients.get(key)
         live = Live(
-            client,
+            instance,
             self.plugins,
             self._idle_after,
-            decided=self._decided([main, *others]) if client and client.waiting_for else set(),
+            decided=self._decided([main, *others]) if instance and instance.waiting_for else set(),
             pauses=self.pauses,
-            unread=self._unread(hosts, main.thread.project),
-            live_names=self._names_of(others) if client else {},
+            unread=self._unread(hosts, main.thread),
+            live_names=self._names_of(others) if instance else {},
             project_names=self._project_names,
             runs={name: runs for host in hosts for name, runs in self._runs_in(host).items()},
         )
@@ -219,8 +220,9 @@ class Viewer:
         since = min((at for _, at in calls), default=0) - MINUTE
         return {mark.call for session in dict(calls) for mark in self.reader.marks(Decision, session, since)}
 
-    def _unread(self, sessions: Sequence[str], project: str) -> str:
-        problems = [self._files.unreadable_in(session, project) for session in sessions] if self._files else []
+    def _unread(self, sessions: Sequence[str], main: Thread) -> str:
+        files = self._files
+        problems = [files.unreadable_in(session, main.project, main.account) for session in sessions] if files else []
         return self.store_problem or max(problems, default="")
 
     def _names_of(self, threads: Iterable[Facts]) -> dict[str, str]:

@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeVar
 
+from sidemeter.clients.base import Client
+from sidemeter.clients.registry import CLIENTS, DEFAULT
 from sidemeter.events import Loaded, Offered
 from sidemeter.layout import Line, wrapped
-from sidemeter.ledger.advice import Advice, Evidence, Group, LargeResult, advise, newest_sonnet
+from sidemeter.ledger.advice import Advice, Evidence, Group, LargeResult, start_afresh, worthwhile
 from sidemeter.ledger.carrying import OVERSIZED
 from sidemeter.ledger.context import latest_parts
 from sidemeter.reports.table import MONEY, NAMES, TEXT, Column, Table, as_records
@@ -37,17 +39,27 @@ _COLUMNS = (
     Column[Advice]("setting", "SETTING", TEXT, lambda each: each.setting),
     Column[Advice]("side_effect", "SIDE EFFECT", TEXT, lambda each: each.side_effect),
 )
+_CLIENT = Column[Advice]("client", "CLIENT", TEXT, lambda each: each.client)
 
 
 def advice(reader: Reader, query: Query, now: int, progress: Progress = lambda _: None) -> Table[Advice]:
     ToolCosts(reader).refresh(query, progress)
     with reader.database.transaction():
-        found = advise(_evidence(reader, query, now))
-        rows = [each for each in found if not _is_taken(reader, query, each)]
-    return Table(rows, lambda each: each.kind, fields=_COLUMNS, shown=_COLUMNS[1:])
+        clients = [CLIENTS[name] for name in reader.sums.values_of("client", query)]
+        rows = [each for client in clients for each in _for(client, reader, query.narrowed(client=[client.name]), now)]
+    rows.sort(key=lambda each: -each.saving)
+    return Table(rows, lambda each: f"{each.client} {each.kind}", fields=(*_COLUMNS, _CLIENT), shown=_COLUMNS[1:])
 
 
-def _evidence(reader: Reader, query: Query, now: int) -> Evidence:
+def _for(client: Client, reader: Reader, query: Query, now: int) -> list[Advice]:
+    """Each is worked out alone, so the savings overlap."""
+    evidence, where = _evidence(reader, query, client, now), "" if client is DEFAULT else f", in {client.title}"
+    found = worthwhile([*client.advise(evidence), start_afresh(evidence, client.words)], evidence)
+    untaken = [each for each in found if not _is_taken(reader, query, each)]
+    return [each._replace(title=each.title + where, client=client.name) for each in untaken]
+
+
+def _evidence(reader: Reader, query: Query, client: Client, now: int) -> Evidence:
     sums = [(Group(*key), tally) for key, tally in reader.sums.by(query, *Group._fields)]
     prices, costs, loaded = reader.prices(), ToolCosts(reader), _by_thread(reader.marks(Loaded))
     offers = _by_thread(reader.marks(Offered))
@@ -64,9 +76,9 @@ def _evidence(reader: Reader, query: Query, now: int) -> Evidence:
         tools_used=costs.names_called(everything) if offers else set(),
         skills_used={*skills, *(reader.sums.values_of("skill", everything) if offers else ())} - {""},
         titles=reader.threads.titles({group.session for group, _ in sums}),
-        client_version=reader.client_version(),
+        client_version=reader.client_version(client.name),
         rates=cache(lambda model: prices.rates(Usage(model), now)),
-        newest_sonnet=newest_sonnet(prices),
+        models=[model for model, rates in prices.by_model.items() if rates],
     )
 
 

@@ -8,7 +8,6 @@ from sidemeter.ledger.snapshot import Cache, Row, Session, Snapshot, Timetable
 from sidemeter.ledger.tally import Tally
 from sidemeter.reports.cells import cost_text, situation
 from sidemeter.reports.table import COUNT, FLAG, LENGTH, MONEY, TEXT, TIME, TOKENS, Column, Table
-from sidemeter.request import CLAUDE_CODE
 from sidemeter.units import amount, money
 
 
@@ -55,6 +54,7 @@ _KEY = _Column("key", "KEY", TEXT, lambda node: node.row.key, drop=1)
 _NAME = _Column(
     "name", "NAME", TEXT, lambda node: node.row.name, lambda node: "  " * node.depth + node.row.shown_name, least=24
 )
+_CLIENT = _Column("client", "CLIENT", TEXT, lambda node: node.session.main.client, drop=4)
 _KIND = _Column("kind", "KIND", TEXT, lambda node: node.row.kind, drop=3)
 _STATE = _Column("state", "STATE", TEXT, lambda node: node.row.state, _state, least=18)
 _COST = _Column("cost_usd", "COST $", MONEY, lambda node: node.spent.cost, lambda node: cost_text(node.spent))
@@ -62,7 +62,7 @@ _RATE = _Column("usd_per_hour", "$/H", MONEY, lambda node: node.rate, _rate, dro
 _FIELDS = (
     _KEY,
     _NAME,
-    _Column("client", "CLIENT", TEXT, lambda _: CLAUDE_CODE),
+    _CLIENT,
     _Column("session", "SESSION", TEXT, lambda node: node.session.main.key),
     _Column("parent", "PARENT", TEXT, lambda node: node.row.parent or None),
     _KIND,
@@ -78,6 +78,9 @@ _FIELDS = (
     _Column("requests", "REQUESTS", COUNT, lambda node: node.spent.requests),
     _Column("estimated_requests", "ESTIMATED", COUNT, lambda node: node.spent.estimated),
     _Column("unpriced_requests", "UNPRICED", COUNT, lambda node: node.spent.unpriced),
+    _Column("pending_requests", "PENDING", COUNT, lambda node: node.spent.pending),
+    _Column("lost_requests", "LOST", COUNT, lambda node: node.spent.lost),
+    _Column("terminal_quit", "QUIT", FLAG, lambda node: node.session.main.is_unseen),
     _Column("project", "PROJECT", TEXT, lambda node: node.session.main.project),
     _Column("model", "MODEL", TEXT, lambda node: node.row.model or None),
     _Column("context_tokens", "CONTEXT", TOKENS, _cached(lambda cache: cache.context)),
@@ -98,7 +101,8 @@ def live_tree(snapshot: Snapshot) -> Table[Node]:
         rows = sorted((row for row in session.rows if row.kind != "remainder"), key=lambda row: (row.started, row.key))
         nodes += [Node(session, row, depth, snapshot.now) for row, depth in ((session.main, 0), *nested(rows))]
     notes = [] if nodes else ["No session has run in the last hour."]
-    return Table(nodes, _KEY.value, _FIELDS, shown=(_NAME, _KIND, _COST, _RATE, _STATE, _KEY), notes=notes)
+    clients = [_CLIENT] if len(set(map(_CLIENT.value, nodes))) > 1 else []
+    return Table(nodes, _KEY.value, _FIELDS, shown=(_NAME, *clients, _KIND, _COST, _RATE, _STATE, _KEY), notes=notes)
 
 
 def nested(rows: Iterable[Row]) -> Iterator[tuple[Row, int]]:

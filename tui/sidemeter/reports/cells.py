@@ -10,10 +10,12 @@ from sidemeter.units import amount, clock_time, countdown, money, plural, span
 
 
 def cost_text(tally: Tally, sign: bool = False) -> str:
-    """`~` marks a cost that rests on list prices, and `+?` one that leaves out unpriced requests."""
-    if tally.unpriced and not tally.cost:
-        return "unpriced"
-    return (money if sign else amount)(tally.cost, bool(tally.estimated)) + "+?" * bool(tally.unpriced)
+    """`~` marks a cost that rests on list prices, and `+?` one that leaves out requests whose cost is not known."""
+    unknown = {"unpriced": tally.unpriced, "pending": tally.pending, "lost": tally.lost}
+    left_out = next((word for word, count in unknown.items() if count), "")
+    if left_out and not tally.cost:
+        return left_out
+    return (money if sign else amount)(tally.cost, bool(tally.estimated)) + "+?" * bool(left_out)
 
 
 def extra_text(miss: Request) -> str:
@@ -21,6 +23,10 @@ def extra_text(miss: Request) -> str:
 
 
 def warmth(cache: Cache, now: int) -> str:
+    if cache.expires is None:
+        return (
+            "" if cache.wake_cost is None else f"{money(cache.wake_cost, estimated=True)} to wake if it has gone cold"
+        )
     is_warm = cache.expires > now
     when = f"cold in {countdown(cache.expires - now)}" if is_warm else "cold"
     if cache.wake_cost is None:
@@ -37,6 +43,8 @@ def limit_text(outlook: Outlook, among: Iterable[Outlook], now: int) -> str:
 
 def situation(row: Row, now: int) -> str:
     """A row's state in a few plain words, with what it waits on and for how long."""
+    if row.is_unseen:
+        return "still spending, though its terminal has quit"
     waited = span(now - row.since)
     match row.state:
         case "idle":

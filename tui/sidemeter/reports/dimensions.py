@@ -5,13 +5,12 @@ import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from sidemeter.clients.registry import CLIENTS
 from sidemeter.errors import SidemeterError
 from sidemeter.events import Turn
-from sidemeter.ledger.names import folder_names, short_model
+from sidemeter.ingest.projects import project_of
+from sidemeter.ledger.names import COWORK, folder_names, short_model
 from sidemeter.ledger.tally import KIND_NAMES
-from sidemeter.places import COWORK
-from sidemeter.request import CLAUDE_CODE
-from sidemeter.sources.projects import project_of
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
 from sidemeter.units import SECOND
@@ -92,7 +91,7 @@ def resolve(reader: Reader, query: Query, dimension: str, text: str) -> str:
 def _named_values(reader: Reader, dimension: str) -> dict[str, str]:
     values = set(reader.sums.values_of(column_of(dimension), Query()))
     if dimension == "client":
-        values.add(CLAUDE_CODE)
+        values.update(CLIENTS)
     elif dimension == "account":
         values.update(reader.accounts())
     return names(reader, dimension, values)

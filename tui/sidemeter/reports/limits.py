@@ -9,7 +9,6 @@ from sidemeter.ledger.tally import Tally, grouped, total
 from sidemeter.reports.cells import cost_text
 from sidemeter.reports.limit_windows import Window, spending_in, used_elsewhere, windows
 from sidemeter.reports.table import COUNT, LENGTH, MONEY, POINTS, SHARE, TEXT, TIME, Column, Table, as_lines, as_records
-from sidemeter.request import CLAUDE_CODE
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
 from sidemeter.units import clock_time, percent, plural, span
@@ -18,7 +17,7 @@ _SESSIONS_LISTED, _AGENTS_LISTED = 8, 3
 _WIDEST = 110
 NO_READINGS = (
     "No plan limit has been reported for the present window. "
-    "Readings come from the plugin (`sidemeter setup`), on a Claude subscription."
+    "Readings come with a subscription, from Codex or from Claude Code's plugin (`sidemeter setup`)."
 )
 ESTIMATE = "~ Shares are estimates, by cost at list price. Use on other devices is not seen here."
 
@@ -78,7 +77,7 @@ _PEAK = _Column("peak_percent", "PEAK", POINTS, lambda row: row.window.peak)
 _COST = _Column("cost_usd", "COST $", MONEY, lambda row: row.spent.cost, lambda row: cost_text(row.spent))
 _HITS = _Column("hits", "HITS", COUNT, lambda row: len(row.window.hits))
 _OF_ANY = (
-    _Column("client", "CLIENT", TEXT, lambda _: CLAUDE_CODE),
+    _Column("client", "CLIENT", TEXT, lambda row: row.window.last.client),
     _Column("account", "ACCOUNT", TEXT, lambda row: row.window.last.account),
     _Column("window", "ID", TEXT, lambda row: row.window.last.window),
     *(_NAME, _STARTED, _RESETS, _PEAK, _COST, _HITS),
@@ -178,9 +177,7 @@ def standing_lines(row: Standing, width: int, now: int) -> list[Line]:
     gauge = bar(limit.percent / 100, min(40, width)).ljust(min(40, width), "·")
     lines = [*wrapped(heading, width, "title"), styled(gauge, role), *wrapped(forecast, width, role)]
     if row.elsewhere:
-        text = (
-            f"It rose {row.elsewhere:.0f} points with next to no spend here: on another device, or in the Claude apps."
-        )
+        text = f"It rose {row.elsewhere:.0f} points with next to no spend here: on another device, or in another app."
         lines += wrapped(text, width, "warn")
     return lines
 

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from sidemeter.clients.registry import CLIENTS
 from sidemeter.layout import Line, styled, wrapped
 from sidemeter.ledger.causes import cause_name, changes
-from sidemeter.ledger.names import tool_name
-from sidemeter.ledger.remedies import Circumstances, remedy
+from sidemeter.ledger.names import short_id, tool_name
+from sidemeter.ledger.remedies import Circumstances
 from sidemeter.reports.cells import extra_text
 from sidemeter.reports.table import (
     COUNT,
@@ -27,7 +28,7 @@ from sidemeter.reports.table import (
     as_lines,
     as_records,
 )
-from sidemeter.request import Request
+from sidemeter.request import UNKNOWN_LIFETIME, Request
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
 from sidemeter.store.tool_costs import ToolCosts
@@ -60,6 +61,10 @@ class Cause(NamedTuple):
 def kept_share(miss: Miss) -> float:
     kept = miss.request.context.read
     return kept / (kept + miss.request.miss_tokens)
+
+
+def lifetime_of(miss: Miss) -> int | None:
+    return None if miss.request.lapsed_lifetime == UNKNOWN_LIFETIME else miss.request.lapsed_lifetime
 
 
 def tools_before(miss: Miss) -> str:
@@ -106,7 +111,12 @@ _EXTRA = _Column(
 _GAP = _Column("unused_seconds", "UNUSED", LENGTH, lambda miss: miss.request.miss_gap, drop=4)
 _TOOLS = _Column("tools_before", "TOOLS BEFORE", NAMES, lambda miss: miss.tools, tools_before, drop=5, least=12)
 _TURN = _Column(
-    "turn", "TURN", TEXT, lambda miss: miss.request.turn, lambda miss: styled(miss.request.turn[:8], "dim"), drop=7
+    "turn",
+    "TURN",
+    TEXT,
+    lambda miss: miss.request.turn,
+    lambda miss: styled(short_id(miss.request.turn), "dim"),
+    drop=7,
 )
 _REQUEST = _Column("request", "REQUEST", TEXT, lambda miss: miss.request.request_id or miss.request.key, drop=10)
 _CHANGES = _Column("changes", "CHANGED", TEXT, what_changed, drop=9)
@@ -120,11 +130,12 @@ _FIELDS = (
     _Column("model", "MODEL", TEXT, lambda miss: miss.request.model),
     _Column("survived_tokens", "SURVIVED", TOKENS, lambda miss: miss.request.context.read),
     *(_KEPT, _GAP),
-    _Column("lifetime_seconds", "LIFETIME", LENGTH, lambda miss: miss.request.lapsed_lifetime),
+    _Column("lifetime_seconds", "LIFETIME", LENGTH, lifetime_of),
     *(_TOOLS, _CHANGES),
     _Column("client_cause", "CLIENT SAYS", TEXT, lambda miss: miss.request.client_cause or None),
     _Column("others_missed", "OTHERS", COUNT, lambda miss: miss.others),
     _REMEDY,
+    _Column("client", "CLIENT", TEXT, lambda miss: miss.request.client),
 )
 
 _OF_CAUSES = (
@@ -150,14 +161,15 @@ def misses(reader: Reader, query: Query) -> Table[Miss]:
         for request in reversed(requests):
             first_prompt = reader.requests.first_prompt(request.thread) if request.miss_cause == "unknown" else 0
             known = Circumstances(calls.names_before(request), others_near(request), first_prompt)
-            rows.append(Miss(request, titles[request.thread], known.tools, known.others, remedy(request, known)))
+            remedy = CLIENTS[request.client].remedy(request, known)
+            rows.append(Miss(request, titles[request.thread], known.tools, known.others, remedy))
     shown = (_TIME, _NAME, _EXTRA, _CAUSE, _REMEDY, _KEPT, _LOST, _GAP, _TOOLS, _TURN, _SOURCE, _CHANGES, _REQUEST)
     return Table(rows, lambda miss: miss.request.key, _FIELDS, shown)
 
 
-def _others_near(times: Sequence[tuple[int, str]], miss: Request) -> int:
+def _others_near(times: Sequence[tuple[int, str, str]], miss: Request) -> int:
     start, end = bisect_left(times, (miss.at - MINUTE,)), bisect_left(times, (miss.at + MINUTE + 1,))
-    return len({thread for _, thread in times[start:end]} - {miss.thread})
+    return len({thread for _, thread, client in times[start:end] if client == miss.client} - {miss.thread})
 
 
 def by_cause(found: Table[Miss]) -> Table[Cause]:

@@ -7,7 +7,7 @@ from sidemeter.layout import Cell, Line, Role, bar, columns_chart, ends, facts, 
 from sidemeter.ledger.causes import cause_name
 from sidemeter.ledger.names import short_model, tool_name
 from sidemeter.reports.cells import extra_text
-from sidemeter.reports.misses import Miss, kept_share, tools_before, what_changed
+from sidemeter.reports.misses import Miss, kept_share, lifetime_of, tools_before, what_changed
 from sidemeter.reports.table import MONEY, SHARE, TEXT, TIME, TOKENS, Column, Table
 from sidemeter.request import Request
 from sidemeter.store.reader import Reader, Step
@@ -16,6 +16,7 @@ from sidemeter.units import DOLLAR, clock_time, local, money, percent, plural, s
 
 _KINDS = {"main": "work", "agent": "work", "compaction": "compact"}
 _SOURCES = {"otlp": "telemetry", "debug": "debug log", "total": "Claude Code's own total"}
+_PRICED = ("reported", "estimated")
 _SCALE_WIDTH = 8
 
 
@@ -24,8 +25,8 @@ def _kind(request: Request) -> Cell:
 
 
 def _cost(request: Request) -> str:
-    if request.basis == "unpriced":
-        return "unpriced"
+    if request.basis not in _PRICED:
+        return request.basis
     return f"{'~' if request.basis == 'estimated' else ''}{request.cost / DOLLAR:.3f}"
 
 
@@ -59,9 +60,10 @@ def miss_lines(miss: Miss, width: int, now: int) -> list[Line]:
     extra = "An unpriced miss" if request.basis == "unpriced" else f"+{money(request.miss_cost)}"
     survived = f" {percent(kept)} survived, {tokens(request.miss_tokens)} tokens lost"
     room = max(0, min(20, width - len(survived)))
+    lasts = "its lifetime is not known" if (lifetime := lifetime_of(miss)) is None else f"lasts {span(lifetime)}"
     evidence = [
         ("When", clock_time(request.at, now)),
-        ("Cache", f"last used {span(request.miss_gap)} before; lasts {span(request.lapsed_lifetime)}"),
+        ("Cache", f"last used {span(request.miss_gap)} before; {lasts}"),
         ("Tools before", tools_before(miss) or "none"),
         ("Changed", what_changed(miss)),
         ("Also missed", f"{plural(miss.others, 'other thread')}, within a minute" if miss.others else ""),
@@ -84,10 +86,10 @@ def request_lines(reader: Reader, request: Request, width: int, now: int) -> lis
         tool_name(call.name) + (f" ({call.outcome})" if call.outcome in ("error", "denied") else "") for call in calls
     ]
     sources = [_SOURCES.get(each.source, each.source) for each in request.observations or (request,)]
-    cost = "Unpriced" if request.basis == "unpriced" else money(request.cost, request.basis == "estimated")
+    cost = money(request.cost, request.basis == "estimated") if request.basis in _PRICED else request.basis.title()
     known = [
         ("Agent", name),
-        ("Model", short_model(request.model) + ", fast mode" * request.fast),
+        ("Model", short_model(request.model) + ", fast mode" * request.fast + f", {request.tier}" * bool(request.tier)),
         ("From cache", f"{request.read:,} tokens"),
         ("Into cache", f"{request.write:,} tokens"),
         ("Not cached", f"{request.input:,} tokens"),

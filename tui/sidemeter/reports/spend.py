@@ -158,13 +158,17 @@ def _notes(reader: Reader, query: Query, whole: Tally) -> list[str]:
         notes.append(f"~ {plural(whole.estimated, 'request')} priced from tokens at list price, or at your own.")
     if whole.unpriced:
         notes.append(f"+? leaves out {plural(whole.unpriced, 'request')} with no price; see `sidemeter doctor`.")
+    if whole.pending:
+        notes.append(f"+? leaves out {plural(whole.pending, 'pending request')}, whose tokens are not written yet.")
+    if whole.lost:
+        notes.append(f"+? leaves out {plural(whole.lost, 'lost request')}, cut short with no tokens written.")
     notes += _too_low(whole.unfinished)
     if whole.unitemised_cost:
         notes.append(
             f"{money(whole.unitemised_cost)} is unitemised: Claude Code counted it, and no source says on what."
         )
     if skipped := reader.skipped_lines():
-        notes.append(f"Left out: {plural(skipped, 'unreadable line')} in Claude Code's files.")
+        notes.append(f"Left out: {plural(skipped, 'unreadable line')} in the clients' files.")
     if whole.unattended_cost:
         origins = reader.sums.by(query.narrowed(origin=ORIGIN_NAMES), "origin")
         parts = ", ".join(f"{ORIGIN_NAMES[origin]} {money(tally.cost)}" for (origin,), tally in origins if tally.cost)

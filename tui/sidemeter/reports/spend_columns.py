@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidemeter.layout import Cell, styled
+from sidemeter.ledger.names import short_id
 from sidemeter.ledger.tally import Tally
 from sidemeter.reports.cells import cost_text
 from sidemeter.reports.table import COUNT, COUNTS, LENGTH, MONEY, SHARE, TEXT, TIME, TOKENS, Column, Table
@@ -38,7 +39,7 @@ def _summaries(row: SpendRow) -> Cell:
 
 _Column = Column[SpendRow]
 
-KEY = _Column("key", "ID", TEXT, lambda row: row.key, lambda row: styled(row.key[:8], "dim"), drop=9)
+KEY = _Column("key", "ID", TEXT, lambda row: row.key, lambda row: styled(short_id(row.key), "dim"), drop=9)
 NAME = _Column("name", "NAME", TEXT, lambda row: row.name, least=18)
 REQUESTS = _Column("requests", "REQUESTS", COUNT, lambda row: row.tally.requests, drop=1)
 COST = _Column("cost_usd", "COST $", MONEY, lambda row: row.tally.cost, lambda row: cost_text(row.tally))
@@ -56,6 +57,8 @@ MISS_COST = _Column("miss_cost_usd", "EXTRA $", MONEY, lambda row: row.tally.mis
 UNATTENDED = _Column("unattended_cost_usd", "UNATTENDED $", MONEY, lambda row: row.tally.unattended_cost, drop=12)
 ESTIMATED = _Column("estimated_requests", "ESTIMATED", COUNT, lambda row: row.tally.estimated)
 UNPRICED = _Column("unpriced_requests", "UNPRICED", COUNT, lambda row: row.tally.unpriced)
+PENDING = _Column("pending_requests", "PENDING", COUNT, lambda row: row.tally.pending)
+LOST = _Column("lost_requests", "LOST", COUNT, lambda row: row.tally.lost)
 UNITEMISED = _Column("unitemised_cost_usd", "UNITEMISED $", MONEY, lambda row: row.tally.unitemised_cost)
 UNFINISHED = _Column("unfinished_requests", "UNFINISHED", COUNT, lambda row: row.tally.unfinished)
 SESSION = _Column("session", "SESSION", TEXT, lambda row: row.session, lambda row: row.session_name, drop=2, least=14)
@@ -71,7 +74,7 @@ _FIGURES = (
     *(REQUESTS, COST, INPUT, OUTPUT, READ, WRITE, SUMMARIES, SUMMARY_COST),
     *(MISSES, MISS_COST, UNATTENDED, ESTIMATED, UNPRICED),
 )
-OF_TOTAL = (*_FIGURES, UNITEMISED, UNFINISHED)
+OF_TOTAL = (*_FIGURES, UNITEMISED, UNFINISHED, PENDING, LOST)
 
 _MORE_FIELDS = {
     "agent": (SESSION, PARENT, PROJECT, SENT, SKIPPED),
@@ -93,7 +96,7 @@ def of_split(by: str, whole: Tally) -> tuple[list[_Column], list[_Column]]:
         shown.append(SUMMARY_COST)
     if by == "session":
         shown.append(UNATTENDED)
-    return [KEY, NAME, *_FIGURES, *_MORE_FIELDS.get(by, ())], [*shown, INPUT, OUTPUT, READ, WRITE]
+    return [KEY, NAME, *_FIGURES, *_MORE_FIELDS.get(by, ()), PENDING, LOST], [*shown, INPUT, OUTPUT, READ, WRITE]
 
 
 def summary_ticks(agents: Table[SpendRow]) -> Table[SpendRow]:

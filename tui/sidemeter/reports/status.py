@@ -32,6 +32,8 @@ _FIELDS = (
     _Column("cost_usd", "COST $", MONEY, lambda row: row.spent.cost),
     _Column("estimated_requests", "ESTIMATED", COUNT, lambda row: row.spent.estimated),
     _Column("unpriced_requests", "UNPRICED", COUNT, lambda row: row.spent.unpriced),
+    _Column("pending_requests", "PENDING", COUNT, lambda row: row.spent.pending),
+    _Column("lost_requests", "LOST", COUNT, lambda row: row.spent.lost),
     _Column("today_usd", "TODAY $", MONEY, lambda row: row.today.cost),
     _Column("usd_per_hour", "$/H", MONEY, lambda row: row.rate),
     _Column("hit_rate", "CACHE", SHARE, lambda row: row.recent.hit_rate),
@@ -42,6 +44,7 @@ _FIELDS = (
     _Column("collecting", "COLLECTING", FLAG, lambda row: row.is_collecting),
 )
 _OF_LIMITS = (
+    Column[Outlook]("client", "CLIENT", TEXT, lambda row: row.limit.client),
     Column[Outlook]("account", "ACCOUNT", TEXT, lambda row: row.limit.account),
     Column[Outlook]("window", "WINDOW", TEXT, lambda row: row.limit.window),
     Column[Outlook]("percent", "USED", POINTS, lambda row: row.limit.percent),
@@ -83,7 +86,7 @@ def status_line(found: Status, now: int) -> str:
         parts.append(f"cache {percent(recent.hit_rate)}")
     if recent.misses:
         parts.append(f"▲{recent.misses} +{money(recent.miss_cost)}{'+?' * bool(recent.unpriced)}")
-    if cache:  # a time of day, since a status line is not redrawn while it waits
+    if cache and cache.expires:  # a time of day, since a status line is not redrawn while it waits
         when = f"cold at {clock_time(cache.expires, now)}" if now < cache.expires else "cold"
         parts.append(when if cache.wake_cost is None else f"{when}, {money(cache.wake_cost, True)} to wake")
     parts += [limit_text(outlook, found.limits, now) for outlook in found.limits]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from sidemeter.layout import Cell, Line, styled, wrapped
-from sidemeter.ledger.names import server_of, tool_name
+from sidemeter.ledger.names import server_of, short_id, tool_name
 from sidemeter.reports.table import COUNT, MONEY, TEXT, TIME, TOKENS, Column, Table, as_lines, as_records, records
 from sidemeter.store.database import Progress
 from sidemeter.store.reader import Reader
@@ -77,7 +77,9 @@ _OF_RESULTS = (
     _Result("tokens", "TOKENS", TOKENS, lambda row: row.result.tokens),
     _Result("rereads", "RE-READ", COUNT, lambda row: row.result.rereads, drop=4),
     _Result("session", "SESSION", TEXT, lambda row: row.result.session, lambda row: row.session_name, drop=1, least=16),
-    _Result("turn", "TURN", TEXT, lambda row: row.result.turn, lambda row: styled(row.result.turn[:8], "dim"), drop=2),
+    _Result(
+        "turn", "TURN", TEXT, lambda row: row.result.turn, lambda row: styled(short_id(row.result.turn), "dim"), drop=2
+    ),
     _Result(
         "name",
         "AGENT",

@@ -10,7 +10,7 @@ import msgspec
 
 from sidemeter.errors import StoreError
 
-FORMAT = 3
+FORMAT = 4
 AMONG = "IN (SELECT value FROM json_each(?))"
 IN_MEMORY = Path(":memory:")
 

@@ -15,14 +15,21 @@ from msgspec.structs import asdict, astuple, replace
 
 from sidemeter.events import Activity, Breakdown, Compaction, Label, Limit, Loaded, Mark, Part, SessionTotal, Stop, Tick
 from sidemeter.ledger.causes import NO_EVIDENCE
-from sidemeter.ledger.names import is_labelled_from, is_typed_title, project_folder, unlabelled, without_account_ids
+from sidemeter.ledger.names import (
+    COWORK,
+    is_labelled_from,
+    is_typed_title,
+    project_folder,
+    unlabelled,
+    without_account_ids,
+)
 from sidemeter.ledger.prices import Rates
 from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.tally import SLOT
 from sidemeter.ledger.threads import Inherited, Thread, inheritance
 from sidemeter.ledger.unitemised import blank_row, run_at_exit
-from sidemeter.places import Places
-from sidemeter.request import UNITEMISED, Request, Usage
+from sidemeter.places import absolute, folders_in
+from sidemeter.request import CLAUDE_CODE, UNITEMISED, Request, Usage
 from sidemeter.store import format_2
 from sidemeter.store.database import Database, Progress, as_json
 from sidemeter.store.requests import Requests
@@ -74,9 +81,9 @@ class _Migration:
         self._copy_alerts()
 
     def _copy_positions(self) -> None:
-        rows, places = [], Places.of_user().widened()
+        rows, in_use = [], [*folders_in("CLAUDE_CONFIG_DIR"), absolute("~/.claude")]
         # The stored paths have their links resolved, so only the folders in use can say whose they are.
-        owners = {each.transcripts: each.account for each in reversed(places.each())}
+        owners = {os.path.realpath(folder / "projects"): folder for folder in reversed(in_use)}
         for (body,) in self._run("SELECT body FROM positions").fetchall():
             old, first_read = json.decode(body, type=format_2.Position), 0
             if old.path.endswith(".jsonl") and old.memory:
@@ -84,7 +91,7 @@ class _Migration:
             # Its reader's version is zero, so the file is read again from the start if it still exists.
             rows.append((path_hash(old.path), "", 0, 0, b"", old.skipped, 0, first_read))
             name = os.path.basename(old.path).partition(".")[0].removeprefix("agent-")
-            if account := _account_of(old.path, owners, places):
+            if account := _account_of(old.path, owners):
                 self._accounts.setdefault(name, account)
             if old.path.endswith(".meta.json") and unlabelled(name) != name:
                 with suppress(OSError):
@@ -225,15 +232,14 @@ class _Migration:
             elif topic == "price":
                 self._database.set_property(topic, key, [Rates(*rates) for rates in value])
             elif topic == "heard":
-                self._database.set_property(topic, key, value)
+                self._database.set_property(f"heard {CLAUDE_CODE}", key, value)
 
 
-def _account_of(path: str, owners: Mapping[str, str], places: Places) -> str:
-    for transcripts, account in owners.items():
-        if path.startswith(transcripts + os.sep):
-            return account
-    folder, is_in_projects, _ = path.rpartition(f"{os.sep}projects{os.sep}")
-    return places.of_folder(folder).account if is_in_projects else ""
+def _account_of(path: str, owners: Mapping[str, Path]) -> str:
+    folder = next((str(folder) for transcripts, folder in owners.items() if path.startswith(transcripts + os.sep)), "")
+    folder = folder or path.rpartition(f"{os.sep}projects{os.sep}")[0]
+    above, cowork, _ = os.path.realpath(folder).partition(COWORK)
+    return above + cowork if folder else ""
 
 
 def _activity(thread: str, old: format_2.Activity | None) -> Activity | None:

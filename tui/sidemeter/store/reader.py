@@ -1,6 +1,6 @@
 """Every question asked of the store. Those about requests, threads and sums are under those names."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from msgspec import json
@@ -13,7 +13,6 @@ from sidemeter.ledger.names import folder_names
 from sidemeter.ledger.prices import Prices, Rates
 from sidemeter.ledger.snapshot import Alert
 from sidemeter.ledger.tally import SLOT, Tally
-from sidemeter.places import sharing_transcripts
 from sidemeter.request import PERHAPS_COPIED, Request
 from sidemeter.store.database import AMONG, Database, as_list
 from sidemeter.store.requests import Requests
@@ -24,6 +23,9 @@ from sidemeter.units import DAY, FOREVER, day_of
 
 T = TypeVar("T")
 M = TypeVar("M", bound=Mark)
+
+Scope = Callable[[Mapping[str, str]], Sequence[str]]
+"""Given the client of each stored account, the accounts that figures cover."""
 
 _LONGEST_WINDOW = 32 * DAY
 
@@ -39,10 +41,10 @@ class Step(NamedTuple):
 
 
 class Reader:
-    def __init__(self, database: Database, accounts: Sequence[str] | None = None) -> None:
-        """Figures cover only `accounts`, if they are given, any that share their files, and what belongs to none."""
+    def __init__(self, database: Database, scope: Scope | None = None) -> None:
+        """Figures cover all that is stored; or the accounts in `scope`, and what belongs to none."""
         self.database, self._run = database, database.sql.execute
-        self._accounts = accounts = None if accounts is None else sharing_transcripts(accounts, self.accounts())
+        self._accounts = accounts = scope(self.accounts()) if scope else None
         self.requests, self.threads, self.sums = Requests(database), Threads(database), Summer(database, accounts)
 
     def covers(self, account: str) -> bool:
@@ -68,15 +70,19 @@ class Reader:
         dearest = f"SELECT id FROM requests WHERE {where} ORDER BY miss_cost DESC, miss_tokens DESC"
         return next(self.requests.select(f"id = ({dearest})", *values), None)
 
-    def miss_times(self, causes: Iterable[str], since: int, until: int) -> list[tuple[int, str]]:
-        """With their threads, oldest first."""
-        query = f"""SELECT at, thread FROM requests
+    def miss_times(self, causes: Iterable[str], since: int, until: int) -> list[tuple[int, str, str]]:
+        """With their threads and clients, oldest first."""
+        query = f"""SELECT at, thread, client FROM requests
             WHERE miss_cause != '' AND at >= ? AND at < ? AND miss_cause {AMONG} ORDER BY at"""
         return self._run(query, (since, until, as_list(causes))).fetchall()
 
-    def client_version(self) -> str:
-        query = "SELECT version FROM requests WHERE version != '' ORDER BY at DESC LIMIT 1"
-        return str(next(self._run(query), ("",))[0])
+    def client_version(self, client: str) -> str:
+        query = "SELECT version FROM requests WHERE version != '' AND client = ? ORDER BY at DESC LIMIT 1"
+        return str(next(self._run(query, (client,)), ("",))[0])
+
+    def heard(self, client: str) -> dict[str, int]:
+        """When each of its sources last showed signs of life."""
+        return self.properties(int, f"heard {client}")
 
     def newest_sessions(self, since: int, count: int) -> list[str]:
         condition, values = self.sums.condition({})
@@ -100,10 +106,12 @@ class Reader:
         query = "SELECT project FROM threads UNION SELECT DISTINCT project FROM rollup"
         return folder_names(project for (project,) in self._run(query) if project)
 
-    def accounts(self) -> list[str]:
-        query = "SELECT account FROM threads WHERE account != '' UNION SELECT account FROM copied_sessions"
+    def accounts(self) -> dict[str, str]:
+        """With the client of each."""
+        query = """SELECT account, client FROM threads WHERE account != ''
+            UNION SELECT copy.account, client FROM copied_sessions AS copy JOIN threads ON key = copy.session"""
         with self.database.explained():
-            return [account for (account,) in self._run(query)]
+            return dict(self._run(query).fetchall())
 
     def turns(self, keys: Iterable[str]) -> dict[str, Turn]:
         return {row[0]: Turn(*row) for row in self._run(f"SELECT * FROM turns WHERE key {AMONG}", (as_list(keys),))}
@@ -185,7 +193,7 @@ class Reader:
 
     def limits(self, now: int) -> list[Limit]:
         """The latest reading of each account's windows. One for a window that has since reset says nothing."""
-        query = """SELECT window, max(at), percent, resets, account, repeated_at FROM limit_readings
+        query = """SELECT window, max(at), percent, resets, account, repeated_at, client FROM limit_readings
             WHERE at > ? AND (resets IS NULL OR resets > ?) GROUP BY account, window"""
         found = [Limit(*row) for row in self._run(query, (now - _LONGEST_WINDOW, now))]
         return [limit for limit in found if self.covers(limit.account)]
@@ -214,12 +222,15 @@ class Reader:
         """Requests have no index of their sessions or turns, so the rollup says which threads to look in."""
         if query.filters.keys() & {"session", "turn"} and "thread" not in query.filters:
             query = query.narrowed(thread=self.sums.values_of("thread", query))
-        condition, values = self.sums.condition(query.filters)
-        return f"at >= ? AND at < ? AND {condition}", [query.since, query.until, *values]
+        return self._matching(query)
 
     def _missed(self, query: Query) -> tuple[str, list[object]]:
+        condition, values = self._matching(query)
+        return f"miss_cause != '' AND {condition}", values
+
+    def _matching(self, query: Query) -> tuple[str, list[object]]:
         condition, values = self.sums.condition(query.filters)
-        return f"miss_cause != '' AND at >= ? AND at < ? AND {condition}", [query.since, query.until, *values]
+        return f"at >= ? AND at < ? AND {condition}", [query.since, query.until, *values]
 
     def _counted_after(self, session: str, moment: int) -> int:
         slot = moment // SLOT * SLOT

@@ -25,7 +25,7 @@ DIMENSIONS = (
 )
 MEASURES = (
     *("requests", "cost", "input", "output", "read", "write", "write_1h", "misses", "miss_cost"),
-    *("estimated", "unpriced", "unfinished", "client_cost", "client_cost_unknown"),
+    *("estimated", "unpriced", "unfinished", "client_cost", "client_cost_unknown", "pending", "lost"),
 )
 
 Stored = dict[int, Request]

@@ -32,10 +32,11 @@ CREATE TABLE requests (
     account TEXT NOT NULL,       -- the client's data folder
     agent_type TEXT NOT NULL,
     cost INTEGER NOT NULL,
-    basis TEXT NOT NULL,         -- reported, estimated or unpriced
+    basis TEXT NOT NULL,         -- reported, estimated or unpriced; pending or lost if its tokens are missing
     client_cost INTEGER NOT NULL,  -- what the client's own total counts it as; differs where the user named a price
-    lifetime INTEGER NOT NULL,   -- of the thread's cache afterwards; 0 if it did not use that cache
+    lifetime INTEGER NOT NULL,   -- of the thread's cache afterwards; 0 if it did not use that, 2^62 if not known
     client TEXT NOT NULL DEFAULT 'claude-code',
+    tier TEXT NOT NULL DEFAULT '',       -- the provider's service tier, if not the usual one
     fast INTEGER NOT NULL DEFAULT 0,
     us_only INTEGER NOT NULL DEFAULT 0,
     searches INTEGER NOT NULL DEFAULT 0,
@@ -72,7 +73,7 @@ CREATE VIEW contributions AS SELECT
     agent_type, skill, turn,
     counted AS requests, cost, input, output, read, write, write_1h, miss_cause != '' AS misses, miss_cost,
     basis = 'estimated' AND counted AS estimated, basis = 'unpriced' AS unpriced, unfinished, client_cost,
-    NOT client_cost_known AS client_cost_unknown
+    NOT client_cost_known AS client_cost_unknown, basis = 'pending' AS pending, basis = 'lost' AS lost
 FROM requests;
 
 -- The sums of `contributions`. It makes reports quick, holds nothing of its own, and can be rebuilt.
@@ -81,7 +82,7 @@ CREATE TABLE rollup (
     project TEXT, branch TEXT, agent_type TEXT, skill TEXT, turn TEXT,
     requests INTEGER, cost INTEGER, input INTEGER, output INTEGER, read INTEGER, write INTEGER, write_1h INTEGER,
     misses INTEGER, miss_cost INTEGER, estimated INTEGER, unpriced INTEGER, unfinished INTEGER, client_cost INTEGER,
-    client_cost_unknown INTEGER,
+    client_cost_unknown INTEGER, pending INTEGER, lost INTEGER,
     rows INTEGER,  -- how many it sums
     UNIQUE (thread, slot, session, kind, model, origin, client, account, project, branch, agent_type, skill, turn)
 );
@@ -135,6 +136,7 @@ CREATE TABLE threads (
     conversation TEXT,       -- for a teammate's address: the session that the teammate runs in
     conversation_at INTEGER,
     task TEXT,               -- for a workflow: the id by which its run is stopped
+    client TEXT,
     account TEXT,
     project TEXT,            -- the latest
     project_at INTEGER,
@@ -187,6 +189,7 @@ CREATE INDEX client_totals_by_start ON client_totals (started);
 CREATE TABLE limit_readings (
     window TEXT, at INTEGER, percent REAL, resets INTEGER, account TEXT,
     repeated_at INTEGER,  -- when it last said the same again; 0 if it never did
+    client TEXT,
     PRIMARY KEY (account, window, at)
 ) WITHOUT ROWID;
 

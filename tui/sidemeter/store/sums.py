@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from sidemeter.ledger.tally import SLOT, STEP, Tally
+from sidemeter.request import CLAUDE_CODE
 from sidemeter.store.database import AMONG, Database, as_list
 from sidemeter.store.requests import DIMENSIONS, MEASURES
 from sidemeter.units import FOREVER
@@ -15,6 +16,7 @@ _DERIVED = {
     "summary_cost": "cost * (kind = 'summary')",
     "unattended_cost": "cost * (origin != '')",
     "unitemised_cost": "cost * (kind = 'unitemised')",
+    "unreported": f"iif(client = '{CLAUDE_CODE}', estimated + unpriced, 0)",
 }
 _TALLY = ", ".join(f"sum({_DERIVED.get(name, name)})" for name in Tally._fields)
 _OF_ACCOUNTS = f"(+account {AMONG} OR +session IN (SELECT session FROM copied_sessions WHERE account {AMONG}))"

@@ -52,7 +52,8 @@ class _Batch:
         for event in events:
             self._by_type[type(event)].append(event)
         self.models = {request.model for request in self.of(Request)} - {""}
-        self.has_telemetry = "otlp" in {request.source for request in self.of(Request)}
+        self.reporting = {request.client for request in self.of(Request) if request.source == "otlp"}
+        """The clients whose telemetry is in it."""
         self.tool_call_rows = sorted(map(astuple, self.of(ToolCall)))
         positions = {position.path: position for position in self.of(Position)}
         self.file_rows = [(path_hash(path), *astuple(position)[1:]) for path, position in positions.items()]
@@ -78,7 +79,7 @@ class Writer:
                 if batch.models:
                     self.prices.learn(batch.models)
                 # Files can be read again after a power cut. Telemetry cannot, so it is flushed before it is answered.
-                with self.database.transaction(write=True, flush=batch.has_telemetry):
+                with self.database.transaction(write=True, flush=bool(batch.reporting)):
                     prices = self.prices.current(batch.models)
                     if batch.models <= prices.by_model.keys():  # or another process has just changed the edition
                         update = Update(self._reader, prices)
@@ -123,7 +124,7 @@ class Writer:
         insert("OR FAIL INTO tool_calls", batch.tool_call_rows, _WITH_ITS_RESULT)
         insert("INTO turns", list(map(astuple, batch.of(Turn))), _FROM_ITS_START)
         insert("OR REPLACE INTO files", batch.file_rows)
-        self._keep_hearings(batch.of(Heard) + [Heard("otlp", self._clock())] * batch.has_telemetry)
+        self._keep_hearings(batch.of(Heard) + [Heard(client, "otlp", self._clock()) for client in batch.reporting])
         return update.finish()
 
     def _label_threads(self, labels: Sequence[Label], update: Update) -> bool:
@@ -155,9 +156,10 @@ class Writer:
         self.database.insert("OR REPLACE INTO limit_readings", [astuple(limit)])
 
     def _keep_hearings(self, hearings: Sequence[Heard]) -> None:
-        for source, at in dict(sorted([(heard.source, heard.at) for heard in hearings])).items():
-            if at > (self._reader.property(int, "heard", source) or 0) + SECOND:
-                self.database.set_property("heard", source, at)
+        latest = dict(sorted([((f"heard {heard.client}", heard.source), heard.at) for heard in hearings]))
+        for (topic, source), at in latest.items():
+            if at > (self._reader.property(int, topic, source) or 0) + SECOND:
+                self.database.set_property(topic, source, at)
 
 
 def _update_threads(batch: _Batch, update: Update) -> None:

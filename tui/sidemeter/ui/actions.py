@@ -50,7 +50,7 @@ ACTIONS = (
     Action("page_down", "pagedown", "page(1)", "Move down a page"),
     Action("top", "home", "move(-1000000)", "Move to the top"),
     Action("bottom", "end", "move(1000000)", "Move to the bottom"),
-    Action("setup", "c", "setup", "Connect Claude Code"),
+    Action("setup", "c", "setup", "Connect a client"),
     Action("theme", "t", "app.next_theme", "Switch to the next theme"),
     Action("palette", "ctrl+p,:", "app.palette", "Open the command palette"),
     Action("quit", "q,ctrl+c", "app.quit", "Quit", "quit"),

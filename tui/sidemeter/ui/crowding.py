@@ -124,7 +124,7 @@ class Crowd:
         )
 
     def _rank(self, row: Row, session: Session) -> Rank:
-        if row.state == "needs_you":
+        if row.state == "needs_you" or row.is_unseen:
             return Rank.NEEDS_YOU
         if row.key in self._top:
             return Rank.TOP_SPENDER

@@ -7,9 +7,9 @@ from typing import Any
 
 from textual.screen import Screen
 
-from sidemeter.control import setup
+from sidemeter.clients import registry
+from sidemeter.clients.programs import jump_to_pane
 from sidemeter.control.plan import Target, idle_targets
-from sidemeter.control.programs import jump_to_pane
 from sidemeter.errors import SidemeterError
 from sidemeter.layout import Role
 from sidemeter.monitor.monitor import Monitor
@@ -56,33 +56,44 @@ class Errands:
         await self._screen.app.push_screen(Dialog("Help", partial(help_lines, self._keymap)))
 
     async def jump(self, target: Target | str) -> None:
-        client = None if isinstance(target, str) else target.session.clients.get(target.row.session)
+        instance = None if isinstance(target, str) else target.session.instances.get(target.row.session)
         try:
-            if not (client and client.tmux):
+            if not (instance and instance.tmux):
                 raise SidemeterError("That session is not in a tmux pane")
-            await jump_to_pane(client.tmux)
+            await jump_to_pane(instance.tmux)
         except SidemeterError as error:
             self._say(str(error), "warn")
 
     async def connect(self) -> None:
-        receiver = self._monitor.config.receiver
+        """One folder of one client at a time."""
+        places, receiver = self._monitor.places, self._monitor.config.receiver
+        clients = [client for client, _ in registry.found(places)] or [registry.DEFAULT]
         try:
-            plans = [(each, setup.plan_setup(each, receiver, os.environ)) for each in self._monitor.places.each()]
+            plans = [
+                (each, plan)
+                for each in clients
+                for plan in each.connect(places.folders[each.name], receiver, os.environ)
+            ]
         except SidemeterError as error:
             return await self._tell("Cannot connect", [str(error)])
-        places, change = next((plan for plan in plans if plan[1].lines), plans[0])  # one folder at a time
+        client, change = next((plan for plan in plans if plan[1].lines), plans[0])
         if not change.lines:
             return await self._tell("Connected", ["Already set up; nothing to change.", *change.notes])
 
         async def answered(answer: str | None) -> None:
             try:
                 if answer:
-                    setup.apply(places, change)
-                    await self._tell("Connected", [setup.AFTER_SETUP, "`sidemeter setup --undo` reverses it."])
+                    change.apply()
+                    undo = (
+                        "sidemeter setup --undo"
+                        if client is registry.DEFAULT
+                        else f"sidemeter setup {client.name} --undo"
+                    )
+                    await self._tell("Connected", [f"Done. {client.after_setup}", f"`{undo}` reverses it."])
             except SidemeterError as error:
                 await self._tell("Cannot connect", [str(error)])
 
-        question = telling("Connect Claude Code?", [*change.lines, *change.notes], [("yes", "y connect")])
+        question = telling(f"Connect {client.title}?", [*change.lines, *change.notes], [("yes", "y connect")])
         await self._screen.app.push_screen(question, answered)
         return None
 

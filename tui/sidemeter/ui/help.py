@@ -22,7 +22,7 @@ _SECTIONS = {
         "waiting": "For your next prompt.",
         "next 0:12": "Until a loop or wake-up runs.",
         "limit hit": "A plan limit holds it.",
-        "stopping": "Asked to stop; “stopped” once Claude Code confirms.",
+        "stopping": "Asked to stop; “stopped” once its client confirms.",
         "ended": "Its process has gone.",
         "no signal": "No source says whether it still runs.",
     },

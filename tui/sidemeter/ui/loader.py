@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import closing
 from typing import TypeVar
 
+from sidemeter.clients import registry
 from sidemeter.errors import SidemeterError, describe
 from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.places import Places
@@ -53,7 +54,7 @@ class Loader:
     def _read(self, read: Callable[[Look], T], snapshot: Snapshot, width: int, abandoned: threading.Event) -> T:
         with closing(Database(self._places.store)) as database:
             database.sql.set_progress_handler(abandoned.is_set, _STEPS_BETWEEN_CHECKS)
-            return read(Look(Reader(database, self._places.scope), snapshot, width))
+            return read(Look(Reader(database, registry.scope(self._places)), snapshot, width))
 
 
 def fault_message(error: Exception) -> str:

@@ -11,6 +11,8 @@ _DEAR_TO_WAKE = DOLLAR // 2
 def note_on(row: Row, now: int) -> Line:
     if row.alive and row.stop and row.stop.step == "failed":
         return styled(f"not stopped: {row.stop.reason}", "bad")
+    if row.is_unseen:
+        return styled(situation(row, now), "bad")
     if row.state == "needs_you":
         return styled(situation(row, now), "warn")
     if row.state == "limited" or (row.state == "failed" and row.detail):
@@ -22,6 +24,6 @@ def note_on(row: Row, now: int) -> Line:
         return styled(warmth(row.cache, now), "warn")
     if row.recent.misses and row.below is None:
         return styled(f"{plural(row.recent.misses, 'cache miss')}, +{money(row.recent.miss_cost)}", "bad")
-    if row.state == "waiting" and row.cache and (row.cache.wake_cost or 0) >= _DEAR_TO_WAKE:
+    if row.state == "waiting" and row.cache and row.cache.expires and (row.cache.wake_cost or 0) >= _DEAR_TO_WAKE:
         return styled(warmth(row.cache, now), "dim")
     return []

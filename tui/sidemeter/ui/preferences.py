@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct, json
 
+from sidemeter.ingest.outside_json import read_json
 from sidemeter.ledger.snapshot import Split
-from sidemeter.sources.outside_json import read_json
 
 
 class Preferences(Struct):

@@ -79,7 +79,11 @@ class Tree:
 
     def matches(self, row: Row) -> bool:
         text = f"{row.shown_name} {row.project} {row.model}".casefold()
-        states = [] if row.kind == "remainder" else [row.kind, row.state, *row.state.split("_"), "parked" * row.parked]
+        states = (
+            []
+            if row.kind == "remainder"
+            else [row.kind, row.client, row.state, *row.state.split("_"), "parked" * row.parked]
+        )
         words = self.filter.casefold().split()
         return all(word in text or word in states or (len(word) > 3 and row.key.startswith(word)) for word in words)
 

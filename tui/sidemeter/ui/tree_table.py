@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from sidemeter.clients.registry import CLIENTS
 from sidemeter.layout import Cell, Line, Role, bar, styled
 from sidemeter.ledger.names import short_model
 from sidemeter.ledger.snapshot import Cache, Row
@@ -31,9 +32,10 @@ _STATE_WIDTH = 9
 def tree_table(items: Sequence[Item], now: int, width: int) -> Table[Item]:
     """A column that the tree can be sorted by has the name of that sort."""
     dearest = max((_spent(item).cost for item in items if _has_bar(item)), default=0) or 1
+    has_several_clients = len({item.row.client for item in items}) > 1
     bar_width = max(3, min(12, width // 14))
     columns = [
-        _column("name", "AGENT", _name, TEXT, least=14),
+        _column("name", "AGENT", partial(_name, with_client=has_several_clients), TEXT, least=14),
         _column("idle", "STATE", partial(_state, now=now), TEXT, width=_STATE_WIDTH),
         _column("cost", "COST", _cost),
         _column("", "", partial(_bar, dearest=dearest, width=bar_width), TEXT, drop=1, width=bar_width),
@@ -81,16 +83,16 @@ def _of_cache(text: Callable[[Cache], str]) -> Callable[[Item], Cell]:
     )
 
 
-def _name(item: Item) -> Line:
+def _name(item: Item, with_client: bool) -> Line:
     row, session = item.row, item.session
     if item.shape == "more":
         return styled(f"{'  ' * item.depth}▸ {_hidden(item)}", "dim")
     if item.shape == "session":
         arrow = "▾ " if item.is_open else "▸ " if session.rows else "  "
-        where = "".join(
-            f" · {word}" for word in (row.project, "background" * bool(session.client and session.client.job)) if word
-        )
-        return [(arrow, "dim"), (row.shown_name, "strong" if session.alive else "dim"), (where, "dim")]
+        client = f"{CLIENTS[row.client].title.split()[0]}: " if with_client else ""
+        is_background = bool(session.instance and session.instance.job)
+        where = "".join(f" · {word}" for word in (row.project, "background" * is_background) if word)
+        return [(arrow + client, "dim"), (row.shown_name, "strong" if session.alive else "dim"), (where, "dim")]
     name = "main thread" if row is session.main else row.shown_name
     if item.has_namesake:
         name += f" {row.key[-4:]}"
@@ -159,6 +161,8 @@ def _hit_rate(item: Item) -> Cell:
 
 
 def _cold_in(cache: Cache, now: int) -> str:
+    if cache.expires is None:
+        return ""
     return countdown(cache.expires - now) if cache.expires > now else "cold"
 
 

@@ -9,8 +9,8 @@ from msgspec import Struct
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
-from sidemeter.sources.outside_json import UNREADABLE, decode_json
-from sidemeter.sources.telemetry import WANTED, Record, Translation, translate
+from sidemeter.ingest.otlp.records import Record, Translation, Translator, translate, wanted_by
+from sidemeter.ingest.outside_json import UNREADABLE, decode_json
 
 Signal = Literal["logs", "metrics", "traces"]
 
@@ -71,9 +71,9 @@ class _Ignored(Struct):
     pass
 
 
-def read_body(signal: Signal, body: bytes, content_type: str) -> Translation:
+def read_body(signal: Signal, body: bytes, content_type: str, translators: Sequence[Translator]) -> Translation:
     if signal == "logs":
-        return translate(decode_logs(body, content_type, WANTED))
+        return translate(decode_logs(body, content_type, wanted_by(translators)), translators)
     check_syntax(body, content_type)
     return Translation([], 0, "")
 

@@ -3,12 +3,13 @@
 import asyncio
 import hmac
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsPartialSuccess, ExportLogsServiceResponse
 
 from sidemeter.ingest.bus import Bus
 from sidemeter.ingest.otlp.decode import Signal, read_body
+from sidemeter.ingest.otlp.records import Translator
 from sidemeter.ingest.otlp.relay import Relay
 
 # The libraries' own logging would write over the screen, and could quote a request.
@@ -20,9 +21,10 @@ _READ_HERE = 256 * 1024  # a larger body would hold up the keyboard
 
 
 class Intake:
-    def __init__(self, bus: Bus, relay: Relay | None, report: Callable[[str], None]) -> None:
-        self._bus, self._relay, self._report = bus, relay, report
-
+    def __init__(
+        self, bus: Bus, translators: Sequence[Translator], relay: Relay | None, report: Callable[[str], None]
+    ) -> None:
+        self._bus, self._translators, self._relay, self._report = bus, translators, relay, report
         self._reading = asyncio.Lock()
         """Decoding holds the interpreter, so two at once would only take more memory."""
 
@@ -39,10 +41,10 @@ class Intake:
     async def export(self, signal: Signal, body: bytes, content_type: str) -> ExportLogsServiceResponse:
         """Returns only once stored. An empty answer is the same on the wire for every signal."""
         if len(body) <= _READ_HERE:
-            found = read_body(signal, body, content_type)
+            found = read_body(signal, body, content_type, self._translators)
         else:
             async with self._reading:
-                found = await asyncio.to_thread(read_body, signal, body, content_type)
+                found = await asyncio.to_thread(read_body, signal, body, content_type, self._translators)
         await self._bus.publish(found.events)
         if self._relay:
             self._relay.offer(signal, body, content_type)

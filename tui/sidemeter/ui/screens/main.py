@@ -16,11 +16,11 @@ from textual.timer import Timer
 from textual.widgets import Input, Tab, Tabs
 
 from sidemeter.control.plan import Target
+from sidemeter.ingest.values import clean
 from sidemeter.layout import Role, styled
 from sidemeter.ledger.snapshot import Snapshot
 from sidemeter.monitor.monitor import Monitor
 from sidemeter.monitor.viewer import RANGES
-from sidemeter.sources.values import clean
 from sidemeter.store.sums import Query
 from sidemeter.ui.actions import ACTIONS, VIEWS, Keymap, binding
 from sidemeter.ui.listing import following

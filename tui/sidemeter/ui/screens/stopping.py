@@ -28,7 +28,7 @@ class StopQuestion(Dialog):
     def __init__(self, target: Target, snapshot: Snapshot, jump_key: str) -> None:
         self._target, self._snapshot = target, snapshot
         answers = {} if target.obstacle else {"yes": "y stop"}
-        has_pane = target.session.client and target.session.client.tmux
+        has_pane = target.session.instance and target.session.instance.tmux
         if has_pane and jump_key and (target.obstacle or target.row.kind == "session"):
             answers["jump"] = f"{jump_key} go to pane"
         super().__init__(_heading(target), self._lines, answers.items())
@@ -123,7 +123,7 @@ def _heading(target: Target) -> str:
     if target.obstacle:
         return "Cannot stop"
     if process := target.process:
-        return "Stop this background session?" if process.job else "Stop this `claude -p` run?"
+        return f"Stop this {target.client.whole_stop(process)[0]}?"
     if target.row.kind in ("workflow", "schedule"):
         return f"Stop this {target.row.kind}?"
     are_agents = all(row.is_agent for row in target.ending)

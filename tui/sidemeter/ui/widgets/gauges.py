@@ -118,11 +118,7 @@ class Gauges(LineView):
         """A source takes room only when something should be done about it."""
         if failed := [name for name, state in snapshot.health if state == "failed"]:
             return styled(f"✗ {', '.join(failed)} failed", "bad")
-        return styled(f"· press {self._connect_key} to connect", "warn") if needs_setup(snapshot) else []
-
-
-def needs_setup(snapshot: Snapshot) -> bool:
-    return ("plugin", "off") in snapshot.health
+        return styled(f"· press {self._connect_key} to connect", "warn") if snapshot.needs_setup else []
 
 
 def _is_any_at_work(snapshot: Snapshot) -> bool:

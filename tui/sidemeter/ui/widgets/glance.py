@@ -8,6 +8,7 @@ from textual.containers import Container
 from textual.reactive import reactive
 from textual.widget import Widget
 
+from sidemeter.clients.registry import CLIENTS
 from sidemeter.ledger.snapshot import Snapshot, Split
 from sidemeter.ui.actions import Keymap
 from sidemeter.ui.listing import following
@@ -16,7 +17,6 @@ from sidemeter.ui.tree import SORTS
 from sidemeter.ui.widgets.agent_list import AgentList
 from sidemeter.ui.widgets.cache_pane import CachePane
 from sidemeter.ui.widgets.cost_pane import CostPane
-from sidemeter.ui.widgets.gauges import needs_setup
 from sidemeter.ui.widgets.lines import LineView
 from sidemeter.ui.widgets.pane import Pane
 from sidemeter.ui.widgets.summaries_pane import SummariesPane, lanes
@@ -124,10 +124,12 @@ class Glance(Container):
             return
         is_wide = width >= _SIDE_BY_SIDE
         self.set_class(is_wide, "-wide")
+        panes = self.panes if _may_have_summaries(self.snapshot) or self._wanted else (self.cost, self.cache)
         cache, summaries = self._minor_heights(self.snapshot, height)
+        summaries *= self.summaries in panes
         cost = max(_LEAST_COST, height // 5)
         least = max(cost, cache + summaries) if is_wide else cost + cache + summaries
-        shown = list(self.panes)
+        shown = list(panes)
         if height - least < min(_LEAST_TREE, height - 1):
             fits_beside = height - _LEAST_COST >= len(self.snapshot.rows()) + len(self.snapshot.sessions) + _BORDER + 1
             shown = (
@@ -147,7 +149,7 @@ class Glance(Container):
         self.set_class(len(shown) == 1, "-one-pane")
         self.set_class(self.cost not in shown, "-no-cost")
         self.set_class(shown == [self.cost], "-only-cost")
-        spare = 0 if len(shown) < len(self.panes) else max(0, height - needed - least)
+        spare = 0 if len(shown) < len(panes) else max(0, height - needed - least)
         if is_wide and len(shown) > 1:
             spare += least - cache - summaries
         more_lanes = min(spare // 2, max(0, len(lanes(self.snapshot)) + _BORDER + 1 - summaries)) if is_wide else 0
@@ -158,8 +160,8 @@ class Glance(Container):
         key = self._keymap.shown
         if self.filter:
             return f"Nothing matches “{self.filter}”.\nPress {key('back')} to clear the filter."
-        text = "No Claude Code session is running.\nStart `claude` in another terminal, and it appears here."
-        if self.snapshot and needs_setup(self.snapshot):
+        text = "No session is running.\nStart `claude`, `codex`, `opencode` or `gemini`, and it appears here."
+        if self.snapshot and self.snapshot.needs_setup:
             text += f"\nPress {key('setup')} first to connect it, for summaries, exact costs and stopping."
             text += "\nOr quit, and try `sidemeter demo`."
         return text
@@ -173,6 +175,11 @@ class Glance(Container):
             lines = min(count, (4 if is_large else 2) if is_roomy else 1)
         cache = _LEAST_OTHER + is_roomy + 2 * (self._wanted is self.cache)
         return cache, _BORDER + max(1, lines)
+
+
+def _may_have_summaries(snapshot: Snapshot) -> bool:
+    sessions = snapshot.sessions
+    return not sessions or any(CLIENTS[session.main.client].sends_summaries for session in sessions)
 
 
 def _beat(snapshot: Snapshot) -> tuple[object, ...]:

@@ -9,6 +9,7 @@ from textual.reactive import reactive
 
 from sidemeter.layout import Line, ends, fit, styled, width_of
 from sidemeter.ledger.causes import cause_name
+from sidemeter.ledger.names import short_id
 from sidemeter.ledger.snapshot import Period, Snapshot
 from sidemeter.ledger.tally import Tally, total
 from sidemeter.reports.cells import extra_text
@@ -147,7 +148,7 @@ class Pane(LineView):
 
 def name_of(thread: str, snapshot: Snapshot) -> str:
     found = snapshot.find(thread)
-    return found[1].shown_name if found else snapshot.period.names.get(thread, thread[:8])
+    return found[1].shown_name if found else snapshot.period.names.get(thread, short_id(thread))
 
 
 def time_axis(period: Period, width: int) -> Line:

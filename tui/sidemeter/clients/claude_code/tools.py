@@ -1,0 +1,4 @@
+"""The tools that wait for someone else."""
+
+LAUNCHES = ("Agent", "Task")
+QUESTIONS = ("AskUserQuestion", "ExitPlanMode")

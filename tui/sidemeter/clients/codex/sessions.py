@@ -1,0 +1,156 @@
+"""Which Codex sessions are open: those of which a running process holds a thread's lock or its rollout.
+
+Trying a lock would tell the same, but could make Codex fail to take it at that moment.
+"""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from msgspec.structs import replace
+
+from sidemeter import units
+from sidemeter.clients import processes
+from sidemeter.clients.base import Look
+from sidemeter.clients.codex.files import CODEX, thread_in
+from sidemeter.clients.codex.lines import Line, SessionMeta, time_in
+from sidemeter.clients.processes import Found
+from sidemeter.ingest.files import as_folder
+from sidemeter.ingest.outside_json import UNREADABLE, decode_json
+from sidemeter.running import Instance
+from sidemeter.units import DAY, MINUTE, SECOND, local
+
+_PROGRAM = re.compile(r"(?:^|/)codex(?:-(?:x86_64|aarch64)[\w-]*)?(?:\.exe|\.js)?$")
+
+_LOOK_GOOD_FOR = 5 * SECOND
+_SEEMS_OPEN_FOR = 3 * MINUTE
+_LONGEST_FIRST_LINE = 2**22
+_WITHOUT_A_TERMINAL = {"app-server", "exec", "mcp-server"}
+_REACHING_ELSEWHERE = ("-C", "--cd", "--worktree", "resume", "fork", "agents")
+_OUTSIDE_THE_DAEMON = "it runs outside Codex's daemon, as `codex exec` and --no-daemon do; press Esc or Ctrl-C there"
+
+
+class _Head(NamedTuple):
+    """What a rollout's first line says."""
+
+    path: str
+    session: str
+    folder: str
+    has_a_terminal: bool
+
+
+class Sessions:
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._homes = [_Home(folder) for folder in folders]
+
+    def look(self) -> Look:
+        found = processes.running(_PROGRAM)
+        looks = [home.look(found) for home in self._homes]
+        return Look([each for look in looks for each in look.running], {each for look in looks for each in look.listed})
+
+
+class _Home:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._rollouts, self._locks = as_folder(folder / "sessions"), as_folder(folder / "thread-writer-locks")
+        self._heads: dict[str, _Head] = {}
+        self._last: tuple[object, Look] = None, Look()
+
+    def look(self, found: Sequence[Found]) -> Look:
+        """Listing open files is slow, so it is done when a process or a lock comes or goes, and now and then."""
+        now = units.now()
+        states = [(each.process.pid, each.is_suspended) for each in found]
+        occasion = states, _modified(self._locks), _modified(self._folder_of_day(now)), now // _LOOK_GOOD_FOR
+        if occasion != self._last[0]:
+            self._last = occasion, self._look_afresh(found, now)
+        return self._last[1]
+
+    def _look_afresh(self, found: Sequence[Found], now: int) -> Look:
+        known, self._heads = self._heads, {}
+        running: dict[str, Instance] = {}
+        for holder in found:
+            for head in self._heads_of(self._held_by(holder), known):
+                instance = running.get(head.session) or self._instance(head, holder, found)
+                running[head.session] = replace(instance, files=tuple(sorted({*instance.files, head.path})))
+        # A crash leaves its locks, and a clean exit a fresh rollout.
+        lately = [
+            *_changed_since(self._locks, now - DAY),
+            *_changed_since(self._folder_of_day(now), now - _SEEMS_OPEN_FOR),
+        ]
+        listed = {head.session for head in self._heads_of(lately, known)}
+        return Look([running[session] for session in sorted(running)], listed)
+
+    def _instance(self, head: _Head, holder: Found, found: Sequence[Found]) -> Instance:
+        is_daemon = "app-server" in holder.arguments and any(word.startswith("unix://") for word in holder.arguments)
+        return Instance(
+            head.session,
+            holder.started,
+            checked=True,
+            pid=holder.process.pid,
+            suspended=holder.is_suspended,
+            folder=str(self._folder),
+            client=CODEX,
+            asking=None,
+            is_detached=is_daemon and head.has_a_terminal and not any(_may_show(each, head) for each in found),
+            is_interruptible=is_daemon,
+            obstacle="" if is_daemon else _OUTSIDE_THE_DAEMON,
+        )
+
+    def _held_by(self, holder: Found) -> list[str]:
+        with suppress(psutil.Error):
+            paths = [file.path for file in holder.process.open_files()]
+            return [path for path in paths if path.startswith((self._rollouts, self._locks))]
+        return []
+
+    def _heads_of(self, paths: Sequence[str], known: dict[str, _Head]) -> list[_Head]:
+        """From the paths of rollouts and of locks. A thread has no rollout until its first turn."""
+        rollouts = {thread_in(path): path for path in paths if path.endswith(".jsonl")}
+        heads = []
+        for thread in set(map(thread_in, paths)) - {""}:
+            head = (
+                self._heads.get(thread) or known.get(thread) or _read_head(rollouts.get(thread) or self._find(thread))
+            )
+            if head:
+                self._heads[thread] = head._replace(path=rollouts.get(thread, head.path))
+                heads.append(self._heads[thread])
+        return heads
+
+    def _find(self, thread: str) -> str:
+        """It lies in the folder of the day on which its id was made."""
+        day = self._folder_of_day(min(time_in(thread), units.now()))
+        return max(glob.glob(os.path.join(glob.escape(day), f"*{thread}*.jsonl")), default="")
+
+    def _folder_of_day(self, at: int) -> str:
+        return os.path.join(self._rollouts, *f"{local(at):%Y %m %d}".split())
+
+
+def _may_show(process: Found, head: _Head) -> bool:
+    """Whether it may be the terminal of a session."""
+    if not _WITHOUT_A_TERMINAL.isdisjoint(process.arguments[:3]):
+        return False
+    reaches_elsewhere = any(word.startswith(_REACHING_ELSEWHERE) for word in process.arguments)
+    return reaches_elsewhere or process.folder == os.path.realpath(head.folder)
+
+
+def _read_head(path: str) -> _Head | None:
+    with suppress(OSError, *UNREADABLE), open(path, "rb") as file:
+        meta = decode_json(memoryview(decode_json(file.readline(_LONGEST_FIRST_LINE), Line).payload), SessionMeta)
+        return _Head(path, meta.root, meta.cwd or "", has_a_terminal=meta.originator == "codex-tui")
+    return None
+
+
+def _changed_since(folder: str, since: int) -> list[str]:
+    with suppress(OSError):
+        return [entry.path for entry in list(os.scandir(folder)) if _modified(entry.path) >= since]
+    return []
+
+
+def _modified(path: str) -> int:
+    with suppress(OSError):
+        return os.stat(path).st_mtime_ns // 10**6
+    return 0

@@ -1,0 +1,84 @@
+"""Which Gemini CLI sessions are open. No file says, so each process is paired with a chat of its folder."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from sidemeter import units
+from sidemeter.clients import processes
+from sidemeter.clients.base import Look
+from sidemeter.clients.gemini.files import CANNOT_BE_STOPPED, GEMINI, GeminiTree
+from sidemeter.clients.gemini.lines import Line
+from sidemeter.clients.gemini.projects import root_of
+from sidemeter.clients.processes import Candidate, Found, Pairing
+from sidemeter.ingest.outside_json import UNREADABLE, decode_json
+from sidemeter.ingest.values import clean
+from sidemeter.running import Instance
+from sidemeter.units import MINUTE, SECOND, millis
+
+_PROGRAM = re.compile(r"(?:^|/)gemini(?:\.js)?$|/gemini-cli/.*index\.js$")
+_LOOK_GOOD_FOR = 5 * SECOND
+_SEEMS_OPEN_FOR = 3 * MINUTE
+_LONGEST_HEADING = 2**16
+
+
+class Sessions:
+    def __init__(self, folders: Sequence[Path]) -> None:
+        self._trees, self._pairing = [GeminiTree(folder) for folder in folders], Pairing()
+        self._last: tuple[object, Look] = None, Look()
+
+    def look(self) -> Look:
+        """The chats are listed when a process comes or goes, and now and then while any runs."""
+        found, now = processes.without_launchers(processes.running(_PROGRAM)), units.now()
+        occasion = [(each.process.pid, each.is_suspended, now // _LOOK_GOOD_FOR) for each in found]
+        if occasion != self._last[0]:
+            self._last = occasion, self._look_afresh(found, now)
+        return self._last[1]
+
+    def _look_afresh(self, found: Sequence[Found], now: int) -> Look:
+        since = min([now - _SEEMS_OPEN_FOR, *(each.started for each in found)])
+        chats = {
+            chat.session: (chat, path, tree.account)
+            for tree in self._trees
+            for top in tree.tops()
+            for chat, path in _written_since(tree, top, since)
+        }
+        running = []
+        for session, owner in self._pairing.pair([chat for chat, _, _ in chats.values()], found).items():
+            _, path, folder = chats[session]
+            running.append(_instance(session, owner, path, folder))
+        return Look(sorted(running, key=lambda each: each.session), listed=chats.keys())
+
+
+def _instance(session: str, owner: Found, path: str, folder: str) -> Instance:
+    return Instance(
+        session,
+        owner.started,
+        checked=True,
+        files=(path,),
+        pid=owner.process.pid,
+        suspended=owner.is_suspended,
+        folder=folder,
+        client=GEMINI,
+        asking=None,
+        obstacle=CANNOT_BE_STOPPED,
+    )
+
+
+def _written_since(tree: GeminiTree, chats: str, since: int) -> Iterator[tuple[Candidate, str]]:
+    """A session counts as written when one of its agents is."""
+    written: dict[str, int] = {}
+    paths = glob.glob(os.path.join(glob.escape(chats), "session-*.jsonl"))
+    for path in (*paths, *glob.glob(os.path.join(glob.escape(chats), "*", "*.jsonl"))):
+        with suppress(OSError):
+            start = tree.session_of(path)
+            written[start] = max(written.get(start, 0), os.stat(path).st_mtime_ns // 10**6)
+    for path in paths:
+        if (at := written.get(tree.session_of(path), 0)) >= since:
+            with suppress(OSError, *UNREADABLE), open(path, "rb") as file:
+                heading = decode_json(file.readline(_LONGEST_HEADING), Line)
+                created = millis(heading.start_time) if heading.start_time else at
+                yield Candidate(clean(heading.session_id), root_of(chats), created, at), path
