@@ -8,58 +8,24 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
+import stage
 from model import Model, serve
+from stage import HOME, KEY, PORT
 
-HERE = Path(__file__).resolve().parent
-HOME = Path("/home/dev")
-PORT = 8900
-KEY = "placeholder-for-the-local-model"
 ENDPOINTS = {"record": PORT, "grpc": 4317, "http/protobuf": 4318, "http/json": 4318}
 
 
 def install_client(version: str) -> Path:
-    folder = Path(tempfile.gettempdir(), "rig-clients", version)
-    if not folder.exists():
-        package = f"@anthropic-ai/claude-code@{version}"
-        subprocess.run(["npm", "install", "--prefix", folder, "--ignore-scripts", "--silent", package], check=True)
-    return next(folder.glob("node_modules/@anthropic-ai/claude-code-linux-*/claude"))
+    modules = stage.install(f"@anthropic-ai/claude-code@{version}", version)
+    return next(modules.glob("@anthropic-ai/claude-code-linux-*/claude"))
 
 
-def tmux(*words: str) -> str:
-    return subprocess.run(["tmux", "-S", HOME / "tmux.sock", *words], capture_output=True, text=True).stdout
-
-
-def screen() -> str:
-    return tmux("capture-pane", "-p", "-t", "claude")
-
-
-def wait_for(what: str, has_happened: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 60
-    while not has_happened():
-        if time.monotonic() > deadline:
-            sys.exit(f"rig: gave up waiting for {what}. The client shows:\n{screen()}")
-        time.sleep(0.25)
-
-
-def type_line(line: str) -> None:
-    tmux("send-keys", "-t", "claude", line)
-    time.sleep(1)
-    tmux("send-keys", "-t", "claude", "Enter")
-
-
-def furnish_home(client: str, scenario: dict) -> None:
-    for folder in (".claude", "bin", "shop"):
-        (HOME / folder).mkdir(exist_ok=True)
-    # Background sessions meet in a folder that ignores TMPDIR, and runs side by side must not share it.
-    daemon = Path(f"/tmp/cc-daemon-{os.getuid()}")
-    daemon.mkdir(mode=0o700, exist_ok=True)
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=700", "none", daemon], check=True)
-    (HOME / "bin/claude").touch()
+def furnish_home(client: Path, scenario: dict) -> None:
+    stage.keep_private(Path(f"/tmp/cc-daemon-{os.getuid()}"))  # where background sessions meet
+    stage.write(HOME / "bin/claude", "")
     subprocess.run(["mount", "--bind", client, HOME / "bin/claude"], check=True)
     (HOME / ".claude.json").write_text(json.dumps({
         "hasCompletedOnboarding": True, "hasSeenAutoDefaultNudge": True, "theme": "dark",
@@ -68,10 +34,9 @@ def furnish_home(client: str, scenario: dict) -> None:
     }))  # fmt: skip
     allowed = ["Bash(perl *)", "Bash(echo *)", "Agent", *scenario.get("allow", [])]
     settings = {"permissions": {"allow": allowed, "defaultMode": "default"}, **scenario.get("settings", {})}
-    (HOME / ".claude/settings.json").write_text(json.dumps(settings, indent=2) + "\n")
+    stage.write(HOME / ".claude/settings.json", json.dumps(settings, indent=2) + "\n")
     for name, text in scenario.get("files", {}).items():
-        (HOME / name).parent.mkdir(parents=True, exist_ok=True)
-        (HOME / name).write_text(text)
+        stage.write(HOME / name, text)
     subprocess.run(scenario.get("prepare", ":"), shell=True, check=True, cwd=HOME / "shop")
 
 
@@ -81,7 +46,6 @@ def run_inside(options: argparse.Namespace) -> int:
     launched = scenario.get("wait_for") or [agent["name"] for agent in scenario.get("agents", [])] or ["main"]
     model = Model(scenario, HOME)
     serve(model, PORT)
-    os.chdir(HOME / "shop")
     os.environ["CLAUDE_CODE_OAUTH_TOKEN" if "limits" in scenario else "ANTHROPIC_API_KEY"] = KEY
     os.environ.update(ANTHROPIC_BASE_URL=f"http://127.0.0.1:{PORT}", CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1")
     os.environ.update(scenario.get("env", {}))
@@ -91,45 +55,29 @@ def run_inside(options: argparse.Namespace) -> int:
             OTEL_EXPORTER_OTLP_PROTOCOL="http/json" if options.otlp == "record" else options.otlp,
             OTEL_EXPORTER_OTLP_ENDPOINT=f"http://127.0.0.1:{ENDPOINTS[options.otlp]}",
         )  # fmt: skip
-    if options.before:
-        subprocess.run(options.before, shell=True, check=True)
-    if options.beside:
-        tmux("new", "-d", "-s", "monitor", "-x", "100", "-y", "40", options.beside)
     debug = "" if options.no_debug else " --debug"
-    tmux("new", "-d", "-s", "claude", "-x", "120", "-y", "40", f"claude --model {scenario['model']}{debug}")
-    wait_for("the prompt", lambda: "❯" in screen())
-    type_line(scenario.get("prompt", "Start the agents."))
-    wait_for("the agents", lambda: all(model.caches[name].tokens for name in launched))
+    terminal = stage.Terminal(options, "claude", f"claude --model {scenario['model']}{debug}")
+    prompt = scenario.get("prompt", "Start the agents.")
+    terminal.begin("❯", prompt, lambda: all(model.caches[name].tokens for name in launched))
     if options.during:
-        return subprocess.run(options.during, shell=True).returncode
+        return stage.hold(options)
     time.sleep(scenario["seconds"])
     for line in scenario.get("then", []):
-        type_line(line)
+        terminal.type_line(line)
         time.sleep(6)
-    type_line("/exit")
+    terminal.type_line("/exit")
     time.sleep(5)
     return subprocess.run(options.after, shell=True).returncode if options.after else 0
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("scenario", type=Path)
-    parser.add_argument("home", type=Path, help="a new folder; it is /home/dev inside")
-    parser.add_argument("--client", default="2.1.358", help="Claude Code version")
+    parser = stage.command_line(__doc__, "2.1.358")
     parser.add_argument(
         "--otlp", default="record", choices=[*ENDPOINTS, "none"], help="record it, or send it to the standard port"
     )
     parser.add_argument("--no-debug", action="store_true", help="write no debug log")
-    parser.add_argument("--before", help="command to run before the client starts")
-    parser.add_argument("--beside", help="command to keep running in the tmux target 'monitor'")
-    parser.add_argument("--during", help="command to run once the agents are launched; the rig ends with it")
     parser.add_argument("--after", help="command to run after the client has exited")
-    parser.add_argument("--binary", help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.binary:
-        return run_inside(options)
-    again = [sys.executable, Path(__file__).resolve(), *sys.argv[1:], "--binary", install_client(options.client)]
-    return subprocess.run([HERE / "sealed", options.home, *again]).returncode
+    return stage.run_sealed(parser.parse_args(), install_client, run_inside)
 
 
 if __name__ == "__main__":

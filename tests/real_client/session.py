@@ -93,6 +93,19 @@ class Rig:
         except AssertionError:
             raise AssertionError(f"{found} is not {states}:\n{self.screen()}") from None
 
+    def running(self):
+        return {name for name, row in self.agents().items() if row["running"]}
+
+    def parents(self):
+        """Of each agent, by name."""
+        rows = self.agents()
+        names = {row["key"]: name for name, row in rows.items()}
+        return {name: names[row["parent"]] for name, row in rows.items() if row["parent"]}
+
+    def assert_healthy(self):
+        status, output = self.run("sidemeter doctor")
+        assert status == 0, output
+
     def last_requests(self):
         return {request["agent"]: request["at"] for request in self.truth()}
 
@@ -120,6 +133,29 @@ class Rig:
     def truth(self):
         return [json.loads(line) for line in (self.home / "truth.jsonl").read_text().splitlines()]
 
+    def assert_stops_hold(self, stopped_at):
+        """None of these asks the model again, while the bystander carries on."""
+        last_stop = max(stopped_at.values())
+        wait_until(lambda: self.last_requests()["bystander"] > last_stop + 5)
+        last = self.last_requests()
+        assert {agent for agent, at in stopped_at.items() if last[agent] > at} == set()
+
+    def runs(self, command):
+        """Whether any process inside has exactly this command line."""
+        return self.run(f"pgrep -fx {shlex.quote(command)}")[0] == 0
+
+    def crash(self, target):
+        """Kill the process group of a terminal. The id is the sandbox's own, so it is used inside."""
+        pid = int(self.tmux("display-message", "-p", "-t", target, "#{pane_pid}"))
+        assert self.run(f"kill -9 -- -{pid}")[0] == 0
+
+    def settles(self, read, wanted, timeout=30):
+        """Wait until `read()` gives what is wanted, or show how it differs."""
+        deadline = time.monotonic() + timeout
+        while (found := read()) != wanted and time.monotonic() < deadline:
+            time.sleep(0.5)
+        assert found == wanted, f"{found} is not {wanted}"
+
     def claudes_totals(self):
         """The last total that each transcript records."""
         lines = (
@@ -130,12 +166,22 @@ class Rig:
         return {session: line["totalCostUSD"] for session, line in lines if line["type"] == "cost-state"}
 
 
-@contextmanager
 def rig(home, scenario, version, *options):
-    """`scenario` is the name of one, or a path."""
+    """Claude Code. `scenario` is the name of one, or a path."""
+    return _running("rig.py", home, scenario, "--client", version, *options)
+
+
+def rig_of(client, home, scenario):
+    """Codex, OpenCode or Gemini CLI, after its setup and beside `sidemeter serve`."""
+    options = ("--before", f"sidemeter setup {client} --yes", "--beside", "sidemeter serve")
+    return _running(f"{client}_rig.py", home, scenario, *options)
+
+
+@contextmanager
+def _running(program, home, scenario, *options):
     script = scenario if isinstance(scenario, Path) else HERE / f"scenarios/{scenario}.json"
     hold = "touch ~/ready; while [ ! -e ~/done ]; do sleep 0.2; done"
-    command = [sys.executable, HERE / "rig.py", script, home, "--client", version]
+    command = [sys.executable, HERE / program, script, home]
     env = os.environ | {"SEALED_PATH": PROGRAMS}
     with subprocess.Popen([*command, *options, "--during", hold], env=env) as process:
         try:
