@@ -73,7 +73,10 @@ class Books:
             self.writer.write(events)
 
     def send(self, *records, **resource):
-        found = read_body("logs", json.dumps(wire.logs(*records, **resource)).encode(), JSON, registry.translators())
+        return self.post(wire.logs(*records, **resource))
+
+    def post(self, body):
+        found = read_body("logs", json.dumps(body).encode(), JSON, registry.translators())
         self.writer.write(found.events)
         return found
 

@@ -109,6 +109,9 @@ class Home:
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
+    def agents(self):
+        return {row["name"]: row for row in self.json("agents")["agents"]}
+
     def total(self):
         return self.json("report")["total"]
 

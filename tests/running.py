@@ -1,6 +1,7 @@
-"""A running Claude Code, as far as sidemeter can tell: a process with a file in sessions/, and the real plugin."""
+"""Running clients, as far as sidemeter can tell: processes with the right names and files, and the real plugin."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -72,3 +73,24 @@ def plugin(home, mode="", **fleet):
 
 def live_rows(home):
     return {row["key"]: row for row in home.json("agents")["agents"]}
+
+
+_HOLDS_FILES = (
+    "import sys; held = [open(path, 'a') for path in sys.stdin.readline().split()]; print(flush=True); input()"
+)
+
+
+@contextmanager
+def program(name, folder, *arguments, holding=()):
+    """A process of that name in a folder, with some files open."""
+    command = [name, "-c", _HOLDS_FILES, *arguments]
+    streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": {"PYTHONHOME": sys.base_prefix}}
+    with subprocess.Popen(
+        command, executable=os.path.realpath(sys.executable), cwd=folder, text=True, **streams
+    ) as process:
+        try:
+            print(*holding, file=process.stdin, flush=True)
+            process.stdout.readline()
+            yield process
+        finally:
+            process.kill()

@@ -102,6 +102,10 @@ def record(name, at=None, **attributes):
         "cache_creation_tokens": 0,
         "cost_usd": 0.25,
     } | attributes
+    return log_record(values, at)
+
+
+def log_record(values, at=None):
     kinds = {str: "stringValue", int: "intValue", float: "doubleValue", bool: "boolValue"}
     return {
         "timeUnixNano": str((at or now()) * 10**6),

@@ -13,6 +13,9 @@ from sidemeter.clients.claude_code.agent_files import parse_journal, parse_meta,
 from sidemeter.clients.claude_code.debug_log import parse_debug_log
 from sidemeter.clients.claude_code.plugin_report import parse_report
 from sidemeter.clients.claude_code.transcript import parse_transcript
+from sidemeter.clients.codex.rollout import parse_rollout
+from sidemeter.clients.gemini.chat import parse_chat, parse_old_chat
+from sidemeter.clients.opencode.messages import parse_database
 from sidemeter.events import Event
 from sidemeter.ingest.formats import SourceFile
 from sidemeter.ingest.otlp.decode import JSON, PROTOBUF, BadRequest, read_body
@@ -20,7 +23,10 @@ from sidemeter.ingest.values import MOST_DOLLARS, MOST_TOKENS, clean, plausible_
 from sidemeter.request import Request
 from sidemeter.units import DOLLAR
 from tests import wire
+from tests.clients import gemini_wire as gemini
 from tests.clients.claude_code.test_debug_log import RUN
+from tests.clients.codex_wire import Rollout, completed, counts
+from tests.clients.opencode_wire import TOKENS, Store
 from tests.wire import T0
 
 ODD = st.sampled_from(
@@ -86,7 +92,23 @@ REPORT = {
     },
     "context": {"categories": [{"name": "Skills", "tokens": 5}], "files": []},
 }
-TELEMETRY = wire.logs(wire.record("a", T0, agent_id="a1", parent_agent_id="a0", duration_ms=5, effort="low"))
+TELEMETRY = wire.logs(
+    wire.record("a", T0, agent_id="a1", parent_agent_id="a0", duration_ms=5, effort="low"),
+    completed("c", T0, 9000, service_tier="flex"),
+    wire.log_record(
+        {"event.name": "gemini_cli.api_response", "session.id": "s", "input_token_count": 5, "duration_ms": 5}, T0
+    ),
+    wire.log_record(
+        {"event.name": "gemini_cli.agent.start", "session.id": "s", "agent_id": "a", "agent_name": "n"}, T0
+    ),
+)
+CHAT = [
+    {"sessionId": "s", "startTime": "2027-01-01T00:00:00Z"},
+    gemini.prompt("p", T0),
+    gemini.reply("a", T0, 9000, 0, gemini.call("invoke_agent", "success", agent_name="n") | {"agentId": "a1"}),
+    {"$set": {"summary": "Title", "messages": [gemini.reply("b", T0, 9000, 0, gemini.call("sh", command="ls"))]}},
+    {"$patch": {"removeIds": ["a"]}},
+]
 
 
 @st.composite
@@ -159,3 +181,61 @@ def test_plugin_reports_and_meta_files(books, report, meta):
 def test_workflow_files(books, journal, outcome):
     assert_sound(books, parse_journal(SourceFile("journal.jsonl", T0), as_json(journal), b"").events)
     assert_sound(books, parse_workflow_outcome(SourceFile("wf_1.json", T0), as_json(outcome), b"").events)
+
+
+@pytest.fixture
+def rollout_lines(home):
+    source = {"subagent": {"thread_spawn": {"parent_thread_id": "p", "agent_role": "r"}}}
+    rollout = Rollout(home, version="0.90.0", source=source, git={"branch": "main"}).turn().call("a")
+    window = {"used_percent": 5, "window_minutes": 300, "resets_at": T0 // 1000 + 900, "resets_in_seconds": 900}
+    rollout.totals(counts(9000)).event("token_count", rate_limits={"limit_id": "x", "primary": window}).result("a")
+    rollout.event("thread_settings_applied", thread_settings={"service_tier": "flex"}).request(9000).line("compacted")
+    rollout.event("task_complete", error={"codex_error_info": "other"}).turn().call("b")
+    return [json.loads(line) for line in rollout.path.read_text().splitlines()]
+
+
+@given(data=st.data())
+def test_codex_rollouts(books, rollout_lines, data):
+    lines = data.draw(altered(rollout_lines).filter(lambda lines: isinstance(lines, list)))
+    text = data.draw(damaged(b"\n".join(map(as_json, lines))))
+    assert_sound(books, parse_rollout(SourceFile("r.jsonl", T0), text + b"\n", b"").events)
+
+
+@given(lines=altered(CHAT).filter(lambda lines: isinstance(lines, list)), data=st.data())
+def test_gemini_chats(books, lines, data):
+    text, file = data.draw(damaged(b"\n".join(map(as_json, lines)))), SourceFile("/none/p/chats/s.jsonl", T0)
+    assert_sound(books, parse_chat(file, text + b"\n", b"").events)
+    assert_sound(books, parse_old_chat(file, as_json({"sessionId": "s", "messages": lines}), b"").events)
+
+
+@given(
+    message=altered(
+        {"tokens": TOKENS, "cost": 1, "time": {"completed": T0 + 99}, "parentID": "u", "agent": "compaction"}
+    ),
+    state=altered(
+        {"status": "completed", "input": {"command": "ls"}, "time": {"start": T0}, "metadata": {"sessionId": "s"}}
+    ),
+    cell=st.sampled_from([None, 5, 0.5, "", "\x1b", b"\xff"]),
+    column=st.sampled_from(
+        [
+            "session.title",
+            "session.parent_id",
+            "session.directory",
+            "session.time_updated",
+            "message.time_created",
+            "message.data",
+            "message.id",
+        ]
+    ),
+)
+def test_opencode_databases(home, books, message, state, cell, column):
+    (home.opencode / "opencode.db").unlink(missing_ok=True)
+    store = Store(home)
+    store.session("ses_1")
+    store.reply("m1", **(message if isinstance(message, dict) else {}))
+    store.tool("m1", "task", **(state if isinstance(state, dict) else {}))
+    assert_sound(books, parse_database(SourceFile(str(store.path), T0), b"", b"").events)
+    table, _, name = column.partition(".")
+    store.run(f"UPDATE {table} SET {name} = ?", cell)
+    with suppress(OSError):
+        assert_sound(books, parse_database(SourceFile(str(store.path), T0), b"", b"").events)

@@ -226,7 +226,7 @@ def test_tool_calls_are_kept_by_name_outcome_and_size(books):
 def test_a_newer_reader_reads_a_file_again_and_doubles_nothing(books, monkeypatch):
     with monkeypatch.context() as older:
         older.setattr(files, "TRANSCRIPT", files.TRANSCRIPT._replace(version=0))
-        older.setattr(transcript_replies, "READER", 0)
+        older.setattr(transcript_replies, "TRANSCRIPT", files.TRANSCRIPT)
         older.setattr(transcript_replies, "_branch", lambda _: "")
         books.write(reply("a", gitBranch="main"))
         assert list(books.rows("branch")) == [""]

@@ -87,7 +87,7 @@ class Reader:
     def newest_sessions(self, since: int, count: int) -> list[str]:
         condition, values = self.sums.condition({})
         query = f"""SELECT session FROM rollup INDEXED BY rollup_by_time WHERE slot > ? AND {condition}
-            AND (SELECT last_at FROM threads WHERE key = thread) >= ?
+            AND session != '' AND (SELECT last_at FROM threads WHERE key = thread) >= ?
             GROUP BY session ORDER BY max(slot) DESC, session LIMIT ?"""
         return [session for (session,) in self._run(query, (since - SLOT, *values, since, count))]
 

@@ -120,13 +120,19 @@ def _state(item: Item, now: int) -> Cell:
     if row.is_idle:
         return styled(f"idle {span(row.idle_for or 0)}", "warn")
     if row.state == "tool":
-        length, doing = span(now - row.since), row.detail.rpartition("__")[2]
+        length, doing = span(now - row.since), _tool_in_short(row.detail)
         if row.busy or row.parked:
             doing = "busy" if row.busy else "waits"
         return styled(f"{doing[: _STATE_WIDTH - 1 - len(length)]} {length}", "dim")
     if row.state == "scheduled" and row.timetable and (due := row.timetable.next_run):
         return f"next {countdown(due - now)}" if due > now else "due now"
     return "" if row.kind == "remainder" else [_WORDS.get(row.state, (row.state, "dim"))]
+
+
+def _tool_in_short(tool: str) -> str:
+    """Cut to a few letters, `run_shell_command` and `wait_agent` read best as one word."""
+    words = tool.rpartition("__")[2].split("_")
+    return "shell" if "shell" in words else words[0]
 
 
 def _cost(item: Item) -> Cell:

@@ -57,11 +57,6 @@ class SessionMeta(Struct):
         return clean(self.parent_thread_id or str(self._spawn.get("parent_thread_id") or ""))
 
     @property
-    def root(self) -> str:
-        """Older clients name only the parent."""
-        return clean(self.session_id or "") or self.parent or clean(self.id)
-
-    @property
     def role(self) -> str:
         """What kind of agent it is, such as `review`; nothing for a session or a plain agent."""
         kind = self.source.get("subagent") if isinstance(self.source, dict) else None

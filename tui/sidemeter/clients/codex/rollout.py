@@ -7,6 +7,7 @@ from msgspec import Struct, convert, msgpack
 from msgspec.structs import asdict, replace
 
 from sidemeter.clients.codex.files import CODEX, ROLLOUT, thread_in
+from sidemeter.clients.codex.heads import session_of
 from sidemeter.clients.codex.limits import readings
 from sidemeter.clients.codex.lines import (
     CallItem,
@@ -145,7 +146,7 @@ class _Reading:
         if memory.thread:  # a fork repeats those of its ancestors, the oldest last
             memory.ancestor = clean(meta.id) if meta.id != memory.thread else memory.ancestor
             return
-        memory.thread, memory.session = clean(meta.id) or "unknown", meta.root or "unknown"
+        memory.thread, memory.session = clean(meta.id) or "unknown", session_of(self.file.account, meta) or "unknown"
         memory.ancestor = clean(meta.forked_from_id or "") or meta.parent or memory.thread
         memory.own_from = meta.subagent_history_start_ordinal or 0
         memory.claim = min(time_in(memory.thread), at) or at
@@ -154,7 +155,6 @@ class _Reading:
         memory.has_records = version_numbers(memory.version) >= _FIRST_WITH_RECORDS
         label = Label(memory.session, memory.session, account=self.file.account, client=CODEX)
         if memory.thread != memory.session:
-            # Where only the parent is named it may be an agent too, and its own file, which is dated, then wins.
             self.events.append(replace(label, project=memory.project))
             parent = meta.parent if meta.parent != memory.session else ""
             label = replace(

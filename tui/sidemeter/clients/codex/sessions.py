@@ -3,7 +3,6 @@
 Trying a lock would tell the same, but could make Codex fail to take it at that moment.
 """
 
-import glob
 import os
 import re
 from collections.abc import Sequence
@@ -18,18 +17,16 @@ from sidemeter import units
 from sidemeter.clients import processes
 from sidemeter.clients.base import Look
 from sidemeter.clients.codex.files import CODEX, thread_in
-from sidemeter.clients.codex.lines import Line, SessionMeta, time_in
+from sidemeter.clients.codex.heads import find_rollout, folder_of_day, read_meta, session_of
 from sidemeter.clients.processes import Found
 from sidemeter.ingest.files import as_folder
-from sidemeter.ingest.outside_json import UNREADABLE, decode_json
 from sidemeter.running import Instance
-from sidemeter.units import DAY, MINUTE, SECOND, local
+from sidemeter.units import DAY, MINUTE, SECOND
 
 _PROGRAM = re.compile(r"(?:^|/)codex(?:-(?:x86_64|aarch64)[\w-]*)?(?:\.exe|\.js)?$")
 
 _LOOK_GOOD_FOR = 5 * SECOND
 _SEEMS_OPEN_FOR = 3 * MINUTE
-_LONGEST_FIRST_LINE = 2**22
 _WITHOUT_A_TERMINAL = {"app-server", "exec", "mcp-server"}
 _REACHING_ELSEWHERE = ("-C", "--cd", "--worktree", "resume", "fork", "agents")
 _OUTSIDE_THE_DAEMON = "it runs outside Codex's daemon, as `codex exec` and --no-daemon do; press Esc or Ctrl-C there"
@@ -56,7 +53,7 @@ class Sessions:
 
 class _Home:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._path = str(folder)
         self._rollouts, self._locks = as_folder(folder / "sessions"), as_folder(folder / "thread-writer-locks")
         self._heads: dict[str, _Head] = {}
         self._last: tuple[object, Look] = None, Look()
@@ -65,7 +62,7 @@ class _Home:
         """Listing open files is slow, so it is done when a process or a lock comes or goes, and now and then."""
         now = units.now()
         states = [(each.process.pid, each.is_suspended) for each in found]
-        occasion = states, _modified(self._locks), _modified(self._folder_of_day(now)), now // _LOOK_GOOD_FOR
+        occasion = states, _modified(self._locks), _modified(folder_of_day(self._path, now)), now // _LOOK_GOOD_FOR
         if occasion != self._last[0]:
             self._last = occasion, self._look_afresh(found, now)
         return self._last[1]
@@ -80,7 +77,7 @@ class _Home:
         # A crash leaves its locks, and a clean exit a fresh rollout.
         lately = [
             *_changed_since(self._locks, now - DAY),
-            *_changed_since(self._folder_of_day(now), now - _SEEMS_OPEN_FOR),
+            *_changed_since(folder_of_day(self._path, now), now - _SEEMS_OPEN_FOR),
         ]
         listed = {head.session for head in self._heads_of(lately, known)}
         return Look([running[session] for session in sorted(running)], listed)
@@ -93,7 +90,7 @@ class _Home:
             checked=True,
             pid=holder.process.pid,
             suspended=holder.is_suspended,
-            folder=str(self._folder),
+            folder=self._path,
             client=CODEX,
             asking=None,
             is_detached=is_daemon and head.has_a_terminal and not any(_may_show(each, head) for each in found),
@@ -113,20 +110,19 @@ class _Home:
         heads = []
         for thread in set(map(thread_in, paths)) - {""}:
             head = (
-                self._heads.get(thread) or known.get(thread) or _read_head(rollouts.get(thread) or self._find(thread))
+                self._heads.get(thread)
+                or known.get(thread)
+                or self._read_head(rollouts.get(thread) or find_rollout(self._path, thread))
             )
             if head:
                 self._heads[thread] = head._replace(path=rollouts.get(thread, head.path))
                 heads.append(self._heads[thread])
         return heads
 
-    def _find(self, thread: str) -> str:
-        """It lies in the folder of the day on which its id was made."""
-        day = self._folder_of_day(min(time_in(thread), units.now()))
-        return max(glob.glob(os.path.join(glob.escape(day), f"*{thread}*.jsonl")), default="")
-
-    def _folder_of_day(self, at: int) -> str:
-        return os.path.join(self._rollouts, *f"{local(at):%Y %m %d}".split())
+    def _read_head(self, path: str) -> _Head | None:
+        if (meta := read_meta(path)) is None:
+            return None
+        return _Head(path, session_of(self._path, meta), meta.cwd or "", meta.originator == "codex-tui")
 
 
 def _may_show(process: Found, head: _Head) -> bool:
@@ -135,13 +131,6 @@ def _may_show(process: Found, head: _Head) -> bool:
         return False
     reaches_elsewhere = any(word.startswith(_REACHING_ELSEWHERE) for word in process.arguments)
     return reaches_elsewhere or process.folder == os.path.realpath(head.folder)
-
-
-def _read_head(path: str) -> _Head | None:
-    with suppress(OSError, *UNREADABLE), open(path, "rb") as file:
-        meta = decode_json(memoryview(decode_json(file.readline(_LONGEST_FIRST_LINE), Line).payload), SessionMeta)
-        return _Head(path, meta.root, meta.cwd or "", has_a_terminal=meta.originator == "codex-tui")
-    return None
 
 
 def _changed_since(folder: str, since: int) -> list[str]:

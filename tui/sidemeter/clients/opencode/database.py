@@ -20,7 +20,6 @@ class Session(NamedTuple):
     parent_id: str | None
     directory: str
     title: str
-    version: str
     time_created: int
     time_updated: int
 
@@ -46,10 +45,11 @@ def _authorise(action: int, table: str | None, *_: object) -> int:
 
 def sessions(database: sqlite3.Connection, ids: Iterable[str], updated_since: int) -> dict[str, Session]:
     """Those with these ids or updated since a time, and all their ancestors."""
-    query = f"""SELECT id, parent_id, directory || '', title || '', version || '', time_created + 0, time_updated + 0
-        FROM session WHERE id {AMONG} OR time_updated >= ?"""
+    query = f"""SELECT id || '', parent_id || '', ifnull(directory || '', ''), ifnull(title || '', ''),
+        ifnull(CAST(time_created AS INTEGER), 0), ifnull(CAST(time_updated AS INTEGER), 0) AS updated
+        FROM session WHERE id {AMONG} OR updated >= ?"""
     found: dict[str, Session] = {}
-    while rows := database.execute(query, (as_list(ids), updated_since)).fetchall():
+    while rows := [row for row in database.execute(query, (as_list(ids), updated_since)) if row[0] not in found]:
         found |= {row[0]: Session(*row) for row in rows}
         ids, updated_since = {each.parent_id or each.id for each in found.values()} - found.keys(), FOREVER
     return found

@@ -3,12 +3,14 @@
 A request is a row that is updated in place, and gets its tokens only once its tools have ended.
 """
 
+import os
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+import psutil
 from msgspec import Struct, msgpack
 
 from sidemeter.clients.opencode.database import Session, opened, root_of, sessions
@@ -22,10 +24,11 @@ from sidemeter.ingest.projects import project_of
 from sidemeter.ingest.values import clean, clean_word, command_checksum, model_name
 from sidemeter.request import Basis, Kind, Request
 from sidemeter.store.database import AMONG, as_list
-from sidemeter.units import DAY, MINUTE, nanos
+from sidemeter.units import DAY, FOREVER, MINUTE, SECOND, nanos
 
 _ROWS_AT_ONCE = 1000
 _MARKS_KEPT, _OPEN_KEPT = 32, 200
+_COLUMNS = "ifnull(id || '', ''), session_id || '', ifnull(CAST(time_created AS INTEGER), 0), CAST(data AS BLOB)"
 _AGENT_TITLE = re.compile(r"(.*) \(@(.+) subagent\)", re.DOTALL)
 _UNTITLED = re.compile(r"(?:New|Child) session - \d{4}-")
 _AWAITING: dict[str, Awaited] = {"task": "agent", "question": "user", "plan_exit": "user"}
@@ -61,8 +64,9 @@ def parse_database(file: SourceFile, _: memoryview, memory: bytes) -> Parsed:
         file.modified, max([0, known.sessions_until, *(each.time_updated for each in family.values())])
     )
     events: list[Event] = [_label(each, family, file.account) for each in family.values()]
+    open_since = _open_since(file.path) if any(row.message.is_open and row.is_newest for row in rows) else FOREVER
     for row in rows:
-        events += _events_of(row, root_of(row.session, family))
+        events += _events_of(row, root_of(row.session, family), may_be_running=row.created >= open_since)
     is_pending = any(type(event) is Request and event.basis == "pending" for event in events)
     return Parsed(events, msgpack.encode(known), skipped, has_more, may_change=is_pending, problem=problem)
 
@@ -74,11 +78,11 @@ def _new_rows(database: sqlite3.Connection, known: _Memory) -> tuple[list[tuple[
         and not database.execute("SELECT 1 FROM message WHERE rowid = ? AND id = ?", known.marks[-1]).fetchone()
     ):
         known.marks.pop()
-    after, columns = known.marks[-1][0] if known.marks else 0, "id, session_id, time_created + 0, CAST(data AS BLOB)"
+    after = known.marks[-1][0] if known.marks else 0
     again = database.execute(
-        f"SELECT {columns} FROM message WHERE id {AMONG} AND rowid <= ?", (as_list(known.open), after)
+        f"SELECT {_COLUMNS} FROM message WHERE id {AMONG} AND rowid <= ?", (as_list(known.open), after)
     )
-    query = f"SELECT rowid, {columns} FROM message WHERE rowid > ? ORDER BY rowid LIMIT {_ROWS_AT_ONCE}"
+    query = f"SELECT rowid, {_COLUMNS} FROM message WHERE rowid > ? ORDER BY rowid LIMIT {_ROWS_AT_ONCE}"
     if new := database.execute(query, (after,)).fetchall():
         known.marks = [*known.marks, new[-1][:2]][-_MARKS_KEPT:]
     return [*again, *(row[1:] for row in new)], len(new) == _ROWS_AT_ONCE
@@ -93,8 +97,8 @@ def _decoded(
     """Without what a fork copied, which is older than its session. Also how many made no sense."""
     own = [row for row in found if row[1] in family and row[2] >= family[row[1]].time_created]
     # A prompt can be queued behind a reply that is under way, so only replies count as the newest.
-    query = """SELECT value, (SELECT time_created FROM message WHERE session_id = value AND instr(data, '"assistant"')
-        ORDER BY time_created DESC LIMIT 1) FROM json_each(?)"""
+    query = """SELECT value, (SELECT CAST(time_created AS INTEGER) FROM message
+        WHERE session_id = value AND instr(data, '"assistant"') ORDER BY time_created DESC LIMIT 1) FROM json_each(?)"""
     newest = dict(database.execute(query, (as_list({session for _, session, _, _ in own}),)))
     tools, rows = _tools_of(database, [key for key, _, _, _ in own]), []
     for key, session, created, data in own:
@@ -116,6 +120,16 @@ def _tools_of(database: sqlite3.Connection, messages: Sequence[str]) -> dict[str
             if (part := decode_json(data, Part)).type == "tool":
                 found.setdefault(message, []).append((clean(key), part))
     return found
+
+
+def _open_since(path: str) -> int:
+    """When the oldest process started that has the database open. Any open message from before then was cut short."""
+    starts = [FOREVER]
+    for each in running_processes():
+        with suppress(psutil.Error):
+            if any(file.path == os.path.realpath(path) for file in each.process.open_files()):
+                starts.append(each.started - SECOND)
+    return min(starts)
 
 
 def _has_newer_format(database: sqlite3.Connection) -> bool:
@@ -140,7 +154,7 @@ def _label(session: Session, family: dict[str, Session], account: str) -> Label:
     )
 
 
-def _events_of(row: _Row, root: Session) -> Iterator[Event]:
+def _events_of(row: _Row, root: Session, may_be_running: bool) -> Iterator[Event]:
     thread, message, is_main = clean(row.session.id), row.message, row.session is root
     if message.role == "user":
         if is_main:
@@ -148,7 +162,7 @@ def _events_of(row: _Row, root: Session) -> Iterator[Event]:
         if row.is_newest:
             yield Activity(thread, row.created, "working")
     elif message.role == "assistant":
-        request = _request(row, root)
+        request = _request(row, root, may_be_running)
         yield request
         if request.kind == "compaction" and request.prompt:
             yield Compaction(thread, request.at, request.prompt, 0)
@@ -162,9 +176,9 @@ def _events_of(row: _Row, root: Session) -> Iterator[Event]:
             yield _activity(row, is_main)
 
 
-def _request(row: _Row, root: Session) -> Request:
+def _request(row: _Row, root: Session, may_be_running: bool) -> Request:
     message, tokens = row.message, row.message.tokens
-    at, basis = max(row.created, message.time.completed or 0), _missing_tokens(row)
+    at, basis = max(row.created, message.time.completed or 0), _missing_tokens(row, may_be_running)
     is_on_a_plan = _has_tokens(message) and not message.cost  # its tokens are then priced
     kind: Kind = "main" if row.session is root else "agent"
     return Request(
@@ -195,10 +209,10 @@ def _has_tokens(message: Message) -> bool:
     return bool(tokens.input or tokens.output or tokens.cache.read or tokens.cache.write)
 
 
-def _missing_tokens(row: _Row) -> Basis | None:
+def _missing_tokens(row: _Row, may_be_running: bool) -> Basis | None:
     if _has_tokens(row.message):
         return None
-    if row.message.is_open and row.is_newest and any(each.was_running(row.created) for each in running_processes()):
+    if row.message.is_open and row.is_newest and may_be_running:
         return "pending"
     return "lost" if row.message.is_open or row.message.was_aborted or row.tools else None
 
