@@ -9,7 +9,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-SUITES = ("commands", "screen", "ingest", "scale", "plugin")
+SUITES = ("commands", "screen", "ingest", "codex", "scale", "plugin")
 
 
 class Bench:

@@ -156,3 +156,10 @@ def test_work_that_goes_on_after_its_terminal_quit_is_called_out(home, fleet):
         assert "still spending, though its terminal has quit" in home.run("agents").stdout
         done = home.run("stop", "Checkout", "--yes")
     assert (done.returncode, done.stderr.count("Could not stop")) == (1, 2)  # no daemon answers here
+
+
+def test_a_first_turn_that_names_no_tier_has_its_models_usual_one(home, books):
+    rollout = Rollout(home, version="0.160.0").turn(model="gpt-6-sol").request(9000)
+    rollout.event("thread_settings_applied", thread_settings={"service_tier": None}).request(9500, 9000)
+    books.read()
+    assert [each.tier for each in books.reader.requests.of(rollout.id)] == ["priority", ""]

@@ -130,9 +130,9 @@ def _state(item: Item, now: int) -> Cell:
 
 
 def _tool_in_short(tool: str) -> str:
-    """Cut to a few letters, `run_shell_command` and `wait_agent` read best as one word."""
+    """Cut to a few letters, `run_shell_command` and `invoke_agent` read best as one word."""
     words = tool.rpartition("__")[2].split("_")
-    return "shell" if "shell" in words else words[0]
+    return next((word for word in words if word in ("shell", "agent")), words[0])
 
 
 def _cost(item: Item) -> Cell:

@@ -38,6 +38,7 @@ from sidemeter.units import HOUR, SECOND, millis
 _FIRST_WITH_RECORDS = (0, 160)
 _CALLS_KEPT = 100
 _LONGEST_COMPACTION_LAG = 5 * SECOND
+_USUAL_TIERS = {"gpt-6-sol": "priority"}
 _AWAITING: dict[str, Awaited] = {"wait_agent": "agent", "request_user_input": "user"}
 
 
@@ -56,7 +57,8 @@ class _Memory(Struct):
     branch: str = ""
     version: str = ""
     model: str = ""
-    tier: str = ""
+    tier: str | None = None
+    """Some clients do not write it in a thread's first turn."""
     effort: str = ""
     turn: str = ""
     has_turn_ids: bool = False
@@ -299,7 +301,7 @@ class _Reading:
             branch=memory.branch,
             turn=memory.turn,
             client=CODEX,
-            tier=memory.tier,
+            tier=_USUAL_TIERS.get(memory.model, "") if memory.tier is None else memory.tier,
             after=memory.after,
         )
 
