@@ -56,6 +56,7 @@ class Staged:
         self.stage.monitor.refresh()
         await until(self._is_settled)
         glance = self.app.main.glance
+        glance.cost.forget_colours()  # or they would depend on which frames happened to be drawn
         for pane in glance.panes:  # they move once a second, and this clock stands still
             pane.snapshot = glance.snapshot
         await self.pilot.pause()

@@ -72,7 +72,7 @@ def cast(agents, sessions=5, begins=-660):
 @contextmanager
 def busy_fleet(home, agents):
     """Writes the fleet's files and sends its telemetry as the real client does: four times a second, kept alive."""
-    setup.apply(home.claude, setup.plan_setup(home.places, Receiver(), {}))
+    setup.apply(home.claude, setup.plan_setup(home.claude, Receiver(), {}))
     story, done = Story(home.claude.path, now(), cast(agents)), threading.Event()
     story.advance(now())
 

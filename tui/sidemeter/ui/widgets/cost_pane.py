@@ -36,6 +36,9 @@ class CostPane(Pane):
         self._coloured: list[str] = []
         """The value that has each colour. It keeps that for as long as it is among the dearest."""
 
+    def forget_colours(self) -> None:
+        self._coloured = []
+
     def draw(self, snapshot: Snapshot, width: int, height: int) -> list[Line]:
         period, intervals = snapshot.period, Intervals.of(snapshot.period, width)
         length = span(period.until - period.since)

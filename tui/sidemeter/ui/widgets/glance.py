@@ -97,6 +97,7 @@ class Glance(Container):
 
     def recolour(self) -> None:
         self._preferences.colours = self.cost.split = following(get_args(Split), self.cost.split)
+        self.cost.forget_colours()
         self.cost.redraw()
 
     def filter_by(self, text: str) -> None:
