@@ -163,3 +163,31 @@ def test_a_first_turn_that_names_no_tier_has_its_models_usual_one(home, books):
     rollout.event("thread_settings_applied", thread_settings={"service_tier": None}).request(9500, 9000)
     books.read()
     assert [each.tier for each in books.reader.requests.of(rollout.id)] == ["priority", ""]
+
+
+def test_an_older_clients_request_joins_its_telemetry_however_long_its_tool_ran(home, books):
+    rollout = Rollout(home, **OLD).turn().call("c")
+    books.send(completed(rollout.id, rollout.at - 950, 9000))
+    rollout.at += 5 * MINUTE
+    rollout.result("c").totals(counts(9000), counts(9000))
+    assert requests(books) == [(9000, "main")]
+
+
+def test_a_record_of_another_thread_joins_that_threads_telemetry(home, books):
+    rollout = Rollout(home).turn().line("token_usage_record", response_id="r", thread_id="aside", usage=counts(9000))
+    books.send(completed("aside", rollout.at - 950, 9000))
+    assert requests(books) == [(9000, "side")]
+
+
+def test_an_agent_that_no_process_holds_has_ended_though_its_session_is_open(home, books):
+    root = Rollout(home).turn().request(9000)
+    agent = Rollout(home, root.at, root, "/root/crashed").turn().request(9000)
+    books.read()
+    books.viewer.observe(Instances((Instance(root.id, T0, checked=True, threads=frozenset({root.id})),)))
+    assert books.snapshot(30).find(agent.id)[1].state == "ended"
+
+
+def test_a_month_that_is_a_link_to_another_disk_is_read(home, books):
+    month = Rollout(home).turn().request(9000).path.parents[1]
+    month.symlink_to(month.rename(home.folder / "elsewhere"))
+    assert requests(books) == [(9000, "main")]

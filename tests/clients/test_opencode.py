@@ -1,4 +1,5 @@
 import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -95,3 +96,13 @@ def test_a_format_that_is_not_known_is_named_and_the_rest_carries_on(home, store
     assert named in home.run("report").stderr
     assert named in home.run("doctor").stdout
     assert home.total()["requests"] == requests
+
+
+def test_a_database_that_is_a_link_is_read_with_its_log(home, books, store):
+    store.path.symlink_to(store.path.rename(home.folder / "elsewhere.db"))
+    with closing(sqlite3.connect(store.path)) as client:
+        client.execute("SELECT * FROM session")  # so that the log stays
+        for requests, key in enumerate("ab", 1):
+            store.reply(key, cost=0, providerID="ollama")
+            books.read()
+            assert figures(books.total()) == (requests, 0, 0, 0)

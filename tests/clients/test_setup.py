@@ -110,6 +110,17 @@ def test_undo_keeps_what_the_client_wrote_since(home):
     )
 
 
+def test_undo_finds_its_lines_among_comments_and_keeps_its_receipt_if_it_cannot(home):
+    path = settings(home, "codex", "a = 1")
+    home.run("setup", "codex", "--yes")
+    edited = path.read_text().replace("max_bytes = 0", "max_bytes = 0  # mine") + "[notice]\nseen = true\n"
+    path.write_text(edited.replace('protocol = "binary"', "protocol='binary'"))
+    assert "by hand" in home.run("setup", "codex", "--undo", "--yes").stderr
+    path.write_text(edited)
+    home.run("setup", "codex", "--undo", "--yes")
+    assert (tomllib.loads(path.read_text()), "# mine" in path.read_text()) == ({"a": 1, "notice": {"seen": True}}, True)
+
+
 def test_what_the_user_changed_since_stays_and_a_new_port_replaces_the_old(home):
     path = settings(home, "codex", TOML)
     home.run("setup", "codex", "--yes")
@@ -123,7 +134,14 @@ def test_what_the_user_changed_since_stays_and_a_new_port_replaces_the_old(home)
 
 
 @pytest.mark.parametrize(
-    ("client", "text"), [("codex", "model = "), ("codex", "otel = {a = 1}"), ("gemini", "{"), ("gemini", "[]")]
+    ("client", "text"),
+    [
+        ("codex", "model = "),
+        ("codex", "otel = {a = 1}"),
+        ("gemini", "{"),
+        ("gemini", "[]"),
+        ("gemini", '{"telemetry": {}}'),
+    ],
 )
 def test_a_file_that_cannot_be_added_to_is_named_and_left_alone(home, client, text):
     path = settings(home, client, text)

@@ -47,6 +47,8 @@ class Instance(Struct, frozen=True):
     client: str = CLAUDE_CODE
     asking: frozenset[str] | None = frozenset()
     """Threads that are known to wait for permission. None where that cannot be told from a tool that is running."""
+    threads: frozenset[str] | None = None
+    """Those that its process holds, where that is known."""
     is_detached: bool = False
     """Its terminal has quit, and its work goes on."""
     is_interruptible: bool = False

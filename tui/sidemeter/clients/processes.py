@@ -4,18 +4,28 @@ import os
 import re
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
+from msgspec.structs import replace
 
+from sidemeter.clients.base import Look
 from sidemeter.ingest.commands import is_running
-from sidemeter.units import SECOND
+from sidemeter.running import Instance
+from sidemeter.units import MINUTE, SECOND
+
+SEEMS_OPEN_FOR = 3 * MINUTE
+"""A session that was written so lately would pass for open, if nothing said that it has ended."""
+LOOK_GOOD_FOR = 5 * SECOND
 
 _RUNTIMES = ("node", "nodejs", "node.exe", "bun", "bun.exe")
 _STARTING_S = 5
 """For so long, a process may yet turn into another program."""
+_SHELL = re.compile(r"sh$")
+_SHELLS_CHECKED_EVERY_S = 5
+"""A shell can turn into another program at any time."""
 _START_SLACK = 2 * SECOND
 
 
@@ -34,6 +44,24 @@ class Found(NamedTuple):
             return self.process.status() == psutil.STATUS_STOPPED
         return False
 
+    def running(self, session: str, client: str, folder: str, obstacle: str) -> Instance:
+        """A session as open in this process, with no word of its prompts for permission."""
+        instance = Instance(session, self.started, checked=True, pid=self.process.pid, suspended=self.is_suspended)
+        return replace(instance, client=client, folder=folder, asking=None, obstacle=obstacle)
+
+
+class Homes:
+    """The watch of a client that has one set of processes, and looks into each of its folders apart."""
+
+    def __init__(self, find: Callable[[], list[Found]], looks: Iterable[Callable[[list[Found]], Look]]) -> None:
+        self._find, self._looks = find, list(looks)
+
+    def look(self) -> Look:
+        found = self._find()
+        looks = [look(found) for look in self._looks]
+        running = sorted((each for look in looks for each in look.running), key=lambda each: each.session)
+        return Look(running, {each for look in looks for each in look.listed})
+
 
 class _Table:
     """The program of each process. Only new ones are looked into, so that it is cheap to ask each second."""
@@ -41,12 +69,15 @@ class _Table:
     def __init__(self) -> None:
         self._programs: dict[int, str] = {}
         self._found: dict[int, Found] = {}
-        self._turn = threading.Lock()
+        self._turn, self._shells_checked = threading.Lock(), time.monotonic()
 
     def running(self, program: re.Pattern[str]) -> list[Found]:
         """Those whose program, or script, has a path that matches. Of a launcher and its child, both."""
         with self._turn:
             pids = set(psutil.pids())
+            if time.monotonic() - self._shells_checked > _SHELLS_CHECKED_EVERY_S:
+                self._programs = {pid: path for pid, path in self._programs.items() if not _SHELL.search(path)}
+                self._shells_checked = time.monotonic()
             self._programs = {pid: path for pid, path in self._programs.items() if pid in pids}
             self._found = {pid: each for pid, each in self._found.items() if is_running(each.process)}
             programs = {pid: self._program_of(pid) for pid in pids - self._programs.keys()} | self._programs
@@ -111,7 +142,10 @@ class Pairing:
     def pair(
         self, candidates: Iterable[Candidate], found: Sequence[Found], servers: Sequence[Found] = ()
     ) -> dict[str, Found]:
-        """Each process has the session that it wrote last, and any other that is busy. `servers` work in any folder."""
+        """Each process has the session that it wrote last, and any other that is busy. `servers` work in any folder.
+
+        Where several share a folder it is not known which has moved on to a new session, so all of theirs stay open.
+        """
         owners: dict[str, Found] = {}
         orphaned = {}
         for each in sorted(candidates, key=lambda each: -each.written):
@@ -121,7 +155,7 @@ class Pairing:
                 continue
             local = [process for process in found if _is_same_folder(process.folder, each.folder)]
             owner = owner or _likeliest(each, local) or _likeliest(each, servers)
-            if owner and (each.is_busy or owner not in owners.values()):
+            if owner and (each.is_busy or len(local) > 1 or owner not in owners.values()):
                 owners[each.session] = owner
         self._owners, self._orphaned = owners, orphaned
         return owners

@@ -24,7 +24,10 @@ class TelemetryClient(Client):
         raise NotImplementedError
 
     def connect(self, folders: Folders, receiver: Receiver, shell: Mapping[str, str]) -> list[Change]:
-        without = f"{self.title}'s {self.hidden_requests} go uncounted unless your collector sends a copy here."
+        without = (
+            f"{self.title}'s {self.hidden_requests} go uncounted. "
+            "To count them, remove that setting and run this again, or have a collector send a copy here."
+        )
         return [self.setting(folder).connect(receiver, shell, without) for folder in folders]
 
     def disconnect(self, folders: Folders) -> list[Change]:

@@ -51,8 +51,8 @@ class TelemetrySetting:
     def with_added(self, text: str, values: Values) -> str:
         raise NotImplementedError
 
-    def removals(self, text: str) -> Iterable[str]:
-        """Texts that may be this one without the addition, after the client has laid the file out afresh."""
+    def removals(self, text: str, values: Values) -> Iterable[str]:
+        """Texts that may be this one without the addition, after the file was edited around it."""
         return ()
 
     def decided_by(self, section: Values, shell: Mapping[str, str]) -> str:
@@ -76,10 +76,9 @@ class TelemetrySetting:
         if theirs != text and receipt and receipt.values == wanted:
             return Change()
         new = self.with_added(theirs, wanted)
-        if _without(self._parsed(new, self.path), self.section, wanted) != _without(
-            self._parsed(theirs, self.path), self.section, {}
-        ):
-            raise SidemeterError(f"{self.path} is laid out in a way that setup cannot add to, and was left alone")
+        was = self._parsed(theirs, self.path)
+        if not self._means(new, {**was, self.section: section | wanted}):
+            raise SidemeterError(f"setup cannot add to `{self.section}` as {self.path} has it, and left the file alone")
         made_file = not os.path.lexists(self.path) or bool(receipt and receipt.made_file)
         added = _Receipt(wanted, _difference(theirs, new), made_file)
         lines = [f"Add to {self.path}:", *self._shown(wanted, "+")]
@@ -117,11 +116,15 @@ class TelemetrySetting:
             return text
         expected = _without(values, self.section, receipt.values)
         in_these_endings = receipt.text.replace("\r\n", "\n").replace("\n", "\r\n" if "\r\n" in text else "\n")
-        for candidate in (text.replace(in_these_endings, "", 1), *self.removals(text)):
-            with suppress(SidemeterError):
-                if _without(self._parsed(candidate, self.path), self.section, {}) == expected:
-                    return candidate
-        return text
+        for candidate in (text.replace(in_these_endings, "", 1), *self.removals(text, receipt.values)):
+            if self._means(candidate, expected):
+                return candidate
+        raise SidemeterError(f"what setup added to `{self.section}` in {self.path} was moved; take it out by hand")
+
+    def _means(self, text: str, values: Values) -> bool:
+        with suppress(SidemeterError):
+            return _without(self._parsed(text, self.path), self.section, {}) == values
+        return False
 
     def _write(self, old: str, new: str, receipt: _Receipt) -> None:
         check_unchanged(self.path, old)

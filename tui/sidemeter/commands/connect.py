@@ -33,7 +33,9 @@ def setup(options: Namespace) -> int:
         changes += client.disconnect(folders) if options.undo else client.connect(folders, config.receiver, os.environ)
     lines = [line for change in changes for line in change.lines]
     notes = [note for change in changes for note in change.notes]
-    nothing = "Nothing to undo." if options.undo else "Already set up; nothing to change."
+    nothing = "Already set up; nothing to change."
+    if options.undo or not all(client.is_connected(places.folders[client.name]) for client in clients):
+        nothing = "Nothing to undo." if options.undo else "Nothing to change."
     mentions = [] if options.clients else _mention_others(places, options.undo)
     print(*(lines or [nothing]), *dict.fromkeys(notes), *mentions, sep="\n")
     if not lines or options.dry_run:

@@ -44,6 +44,10 @@ class Tree:
         """The folders that are read, with all below them."""
         return self.watched
 
+    def follows_links_in(self, folder: str) -> bool:
+        """A folder at the top may be a link to another disk. Deeper links could loop."""
+        return folder in self.watched
+
     def loose_files(self) -> Sequence[str]:
         """Those outside its folders. They are checked each second, and bear on any time."""
         return self._loose
@@ -121,8 +125,7 @@ class Catalogue:
 
     def listing(self, folder: str) -> Listing:
         found, tree = Listing([], []), self._tree_of(folder)
-        # A folder at the top may be a link to another disk. Deeper links could loop.
-        follows_links = bool(tree and folder in tree.watched)
+        follows_links = bool(tree and tree.follows_links_in(folder))
         try:
             for entry in list(os.scandir(folder)):
                 if entry.is_dir(follow_symlinks=follows_links):

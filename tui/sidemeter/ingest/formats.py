@@ -65,6 +65,6 @@ class Format(NamedTuple):
         size, modified = status.st_size, status.st_mtime_ns
         if self.shape == "database":
             with suppress(FileNotFoundError):
-                log = os.stat(f"{path}-wal")
+                log = os.stat(f"{os.path.realpath(path)}-wal")
                 size, modified = size + log.st_size, max(modified, log.st_mtime_ns)
         return modified // 10**6, f"{size} {modified} {self.version}"

@@ -43,8 +43,12 @@ def read_new(file: File, position: Position) -> Iterator[list[Event]]:
             position = Position(file.path, version=form.version, first_read=source.first_read)
         read = {"log": _read_log, "document": _read_document, "database": _read_database}[form.shape]
         for parsed, after in read(opened, source._replace(end=status.st_size), form.parse, position):
-            is_read = not (parsed.has_more or parsed.may_change or parsed.problem)
-            yield [*parsed.events, Heard(form.client, form.source, modified), replace(after, stamp=stamp * is_read)]
+            is_unfinished = parsed.has_more or parsed.may_change or parsed.problem
+            yield [
+                *parsed.events,
+                Heard(form.client, form.source, modified),
+                replace(after, stamp="" if is_unfinished else stamp),
+            ]
             if parsed.problem:
                 raise OSError(errno.EINVAL, parsed.problem)
 

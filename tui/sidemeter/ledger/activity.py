@@ -15,6 +15,8 @@ OWN_WORK, ITS_AGENTS, A_MESSAGE = "its own background work", "its agents", "a me
 
 _PRESUMED_ALIVE = 2 * MINUTE
 """With no process to check, how long a session counts as running after its last sign of life."""
+_NOTICED_WITHIN = 7 * SECOND
+"""A new thread is seen to be held by then."""
 _STOP_ABANDONED = 30 * SECOND
 _RUNNING = ("working", "tool", "waiting", "parked")
 _IN_TROUBLE = ("limited", "failed")
@@ -74,12 +76,15 @@ def session_status(own: Status, instance: Instance | None, last_sign: int, now: 
     return Status("waiting", own.since, True)
 
 
-def agent_status(own: Status, host: Status, instance: Instance | None) -> Status:
+def agent_status(own: Status, host: Status, instance: Instance | None, key: str, now: int) -> Status:
     """An agent or a workflow runs inside its session's process, and cannot outlive it."""
     if not own.alive:
         return own
     if not host.alive:
         return Status(host.state, own.since)
+    is_unheld = instance and instance.threads is not None and key not in instance.threads
+    if is_unheld and now - own.since > _NOTICED_WITHIN:
+        return Status("ended", own.since)
     return Status("ended", own.since) if instance and instance.started > own.since + SETTLING else own
 
 

@@ -105,7 +105,7 @@ class Family:
         run = self.statuses.get(parent) if self.threads[parent].row.kind == "workflow" else None
         if run and own.alive and not run.alive and own.since <= run.since + SETTLING:
             return Status("stopped" if run.state == "stopped" else "ended", run.since)
-        return agent_status(own, host, self.instances.get(thread.session))
+        return agent_status(own, host, self.instances.get(thread.session), thread.key, self._now)
 
     def _process_status(self, facts: Facts) -> Status:
         key, thread = facts.thread.key, facts.thread

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from sidemeter.events import Limit
 from sidemeter.ledger.names import folder_names
 from sidemeter.ledger.tally import Tally
+from sidemeter.request import CLAUDE_CODE
 from sidemeter.units import DAY, DOLLAR, HOUR, MINUTE
 
 LEAST_RISE = 2
@@ -35,12 +36,11 @@ def window_name(window: str) -> str:
 
 
 def limit_name(limit: Limit, among: Iterable[Limit]) -> str:
-    """With its client's name or its account's, where there are several."""
-    others = [limit, *among]
-    accounts = folder_names({each.account for each in others})
+    """With its account's name where its client has several, or else its client's unless that is the usual one."""
     name = window_name(limit.window)
-    if len({(each.client, each.account) for each in others}) == len({each.client for each in others}) > 1:
-        return f"{limit.client.partition('-')[0]} {name}"
+    accounts = folder_names({limit.account, *(each.account for each in among if each.client == limit.client)})
+    if limit.client != CLAUDE_CODE and len(accounts) == 1:
+        return f"{limit.client} {name}"
     return f"{accounts[limit.account]} {name}".lstrip() if len(accounts) > 1 else name
 
 

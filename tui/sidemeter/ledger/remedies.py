@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from sidemeter.ledger.providers import Provider, provider_of
-from sidemeter.request import Request
+from sidemeter.request import LONG_LIFETIME, Request
 
 
 class Circumstances(NamedTuple):
@@ -72,8 +72,9 @@ def after_a_break(miss: Request, tools: Sequence[str], words: Words) -> str:
         return "The agent was woken after its cache had gone. After so long, start a new one with a short brief."
     if miss.origin == "scheduled":
         return "A schedule woke it after its cache had gone. Run it in a session of its own, whose context is small."
+    lapse = "No cache lasts through so long a break" if miss.miss_gap > LONG_LIFETIME else "A break outlasted the cache"
     return (
-        f"No cache lasts through so long a break. Before one, {words.compact} while it is still warm; "
+        f"{lapse}. Before one, {words.compact} while it is still warm; "
         f"after one, {words.start_afresh} unless you need the conversation."
     )
 

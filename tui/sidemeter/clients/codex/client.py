@@ -38,9 +38,9 @@ class Codex(TelemetryClient):
         return TRANSLATOR
 
     def watch(self, folders: Folders) -> Watch:
-        from sidemeter.clients.codex.sessions import Sessions
+        from sidemeter.clients.codex.sessions import watch
 
-        return Sessions(folders)
+        return watch(folders)
 
     async def stop(self, session: Session, rows: Sequence[Row]) -> Mapping[str, str]:
         from sidemeter.clients.codex.stop import stop

@@ -14,6 +14,7 @@ COMPRESSED = ROLLOUT._replace(reader=f"{__package__}.rollout:parse_compressed", 
 TITLES = ROLLOUT._replace(reader=f"{__package__}.titles:parse_titles")
 
 _THREAD = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_YEAR_OR_MONTH = re.compile(r"sessions[/\\]\d{4}(?:[/\\]\d\d)?$")
 _DAY = re.compile(r"\d{4}[/\\]\d\d[/\\]\d\d$")
 
 
@@ -33,6 +34,10 @@ class CodexTree(Tree):
         if path.endswith(".jsonl"):
             return TITLES if path == self._titles else ROLLOUT
         return COMPRESSED if path.endswith(".jsonl.zst") else None
+
+    def follows_links_in(self, folder: str) -> bool:
+        """A year or a month may have been moved to another disk."""
+        return folder in self.watched or bool(_YEAR_OR_MONTH.search(folder))
 
     def session_of(self, path: str) -> str:
         """A path names only a thread. A day's folder stands for its sessions, so that an old one is not polled."""

@@ -238,9 +238,9 @@ class _Reading:
             call = replace(call, outcome="ok", result_bytes=len(item.output))
             if call.request:
                 self.events.append(call)
+                memory.asked_at = at
             else:
                 memory.calls[key] = call
-            memory.asked_at = at
             self._now("working", at)
 
     def _usage_record(self, record: UsageRecord, at: int) -> None:
@@ -250,7 +250,8 @@ class _Reading:
         if record.thread_id in (None, memory.thread):
             self._add(replace(request, request_id=key))
         elif not memory.is_replaying:  # made for this thread, outside its conversation
-            self.events.append(replace(request, request_id=key, kind="side", claim=request.claim + COPIED))
+            thread, claim = clean(record.thread_id or ""), request.claim + COPIED
+            self.events.append(replace(request, request_id=key, thread=thread, kind="side", claim=claim))
 
     def _token_count(self, count: TokenCount, at: int) -> None:
         memory = self.memory
@@ -276,7 +277,10 @@ class _Reading:
             # With no turn ids to show what is replayed, a copy gets its original's key, and the older file wins.
             owner = memory.thread if memory.has_turn_ids else memory.ancestor
             position = f"{total.input_tokens} {total.output_tokens}" if total else str(at)
-            self._add(self._request(f"{owner} {position} {usage.input_tokens} {usage.output_tokens}", usage, at))
+            # This line waits for the reply's tools to end. The reply itself ended with its last call.
+            ended = max((call.at for call in memory.calls.values() if not call.request), default=at)
+            self._add(self._request(f"{owner} {position} {usage.input_tokens} {usage.output_tokens}", usage, ended))
+            memory.asked_at = at
 
     def _request(self, key: str, usage: Usage, at: int) -> Request:
         memory, duration = self.memory, at - self.memory.asked_at

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,15 +19,13 @@ from sidemeter.clients import processes
 from sidemeter.clients.base import Look
 from sidemeter.clients.codex.files import CODEX, thread_in
 from sidemeter.clients.codex.heads import find_rollout, folder_of_day, read_meta, session_of
-from sidemeter.clients.processes import Found
+from sidemeter.clients.processes import LOOK_GOOD_FOR, SEEMS_OPEN_FOR, Found, Homes
 from sidemeter.ingest.files import as_folder
 from sidemeter.running import Instance
-from sidemeter.units import DAY, MINUTE, SECOND
+from sidemeter.units import DAY
 
 _PROGRAM = re.compile(r"(?:^|/)codex(?:-(?:x86_64|aarch64)[\w-]*)?(?:\.exe|\.js)?$")
 
-_LOOK_GOOD_FOR = 5 * SECOND
-_SEEMS_OPEN_FOR = 3 * MINUTE
 _WITHOUT_A_TERMINAL = {"app-server", "exec", "mcp-server"}
 _REACHING_ELSEWHERE = ("-C", "--cd", "--worktree", "resume", "fork", "agents")
 _OUTSIDE_THE_DAEMON = "it runs outside Codex's daemon, as `codex exec` and --no-daemon do; press Esc or Ctrl-C there"
@@ -41,14 +40,8 @@ class _Head(NamedTuple):
     has_a_terminal: bool
 
 
-class Sessions:
-    def __init__(self, folders: Sequence[Path]) -> None:
-        self._homes = [_Home(folder) for folder in folders]
-
-    def look(self) -> Look:
-        found = processes.running(_PROGRAM)
-        looks = [home.look(found) for home in self._homes]
-        return Look([each for look in looks for each in look.running], {each for look in looks for each in look.listed})
+def watch(folders: Sequence[Path]) -> Homes:
+    return Homes(partial(processes.running, _PROGRAM), (_Home(folder).look for folder in folders))
 
 
 class _Home:
@@ -62,7 +55,7 @@ class _Home:
         """Listing open files is slow, so it is done when a process or a lock comes or goes, and now and then."""
         now = units.now()
         states = [(each.process.pid, each.is_suspended) for each in found]
-        occasion = states, _modified(self._locks), _modified(folder_of_day(self._path, now)), now // _LOOK_GOOD_FOR
+        occasion = states, _modified(self._locks), _modified(folder_of_day(self._path, now)), now // LOOK_GOOD_FOR
         if occasion != self._last[0]:
             self._last = occasion, self._look_afresh(found, now)
         return self._last[1]
@@ -73,30 +66,24 @@ class _Home:
         for holder in found:
             for head in self._heads_of(self._held_by(holder), known):
                 instance = running.get(head.session) or self._instance(head, holder, found)
-                running[head.session] = replace(instance, files=tuple(sorted({*instance.files, head.path})))
+                running[head.session] = replace(
+                    instance,
+                    files=tuple(sorted({*instance.files, head.path})),
+                    threads=frozenset({*(instance.threads or ()), thread_in(head.path)}),
+                )
         # A crash leaves its locks, and a clean exit a fresh rollout.
         lately = [
             *_changed_since(self._locks, now - DAY),
-            *_changed_since(folder_of_day(self._path, now), now - _SEEMS_OPEN_FOR),
+            *_changed_since(folder_of_day(self._path, now), now - SEEMS_OPEN_FOR),
         ]
         listed = {head.session for head in self._heads_of(lately, known)}
-        return Look([running[session] for session in sorted(running)], listed)
+        return Look(list(running.values()), listed)
 
     def _instance(self, head: _Head, holder: Found, found: Sequence[Found]) -> Instance:
         is_daemon = "app-server" in holder.arguments and any(word.startswith("unix://") for word in holder.arguments)
-        return Instance(
-            head.session,
-            holder.started,
-            checked=True,
-            pid=holder.process.pid,
-            suspended=holder.is_suspended,
-            folder=self._path,
-            client=CODEX,
-            asking=None,
-            is_detached=is_daemon and head.has_a_terminal and not any(_may_show(each, head) for each in found),
-            is_interruptible=is_daemon,
-            obstacle="" if is_daemon else _OUTSIDE_THE_DAEMON,
-        )
+        instance = holder.running(head.session, CODEX, self._path, obstacle="" if is_daemon else _OUTSIDE_THE_DAEMON)
+        has_quit = is_daemon and head.has_a_terminal and not any(_may_show(each, head) for each in found)
+        return replace(instance, is_detached=has_quit, is_interruptible=is_daemon)
 
     def _held_by(self, holder: Found) -> list[str]:
         with suppress(psutil.Error):

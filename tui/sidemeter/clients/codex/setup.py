@@ -1,8 +1,9 @@
 """Sending Codex's telemetry here, by its config.toml."""
 
+import re
 import sys
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,14 @@ class CodexTelemetry(TelemetrySetting):
         newline = "\r\n" if "\r\n" in text else "\n"
         gap = newline * (2 - text.endswith("\n")) if text else ""
         return text + gap + tomlkit.dumps({self.section: values}).replace("\n", newline)
+
+    def removals(self, text: str, values: Values) -> Iterable[str]:
+        """Line by line, in their order. A comment that was put beside one stays."""
+        place = 0
+        for line in filter(None, self.with_added("", values).splitlines()):
+            if found := re.compile(rf"^{re.escape(line)}[ \t]*(?:\r?\n)?", re.MULTILINE).search(text, place):
+                text, place = text[: found.start()] + text[found.end() :], found.start()
+        return [text]
 
     def decided_by(self, section: Values, shell: Mapping[str, str]) -> str:
         """Any exporter or content setting counts: turning telemetry on would wake it."""

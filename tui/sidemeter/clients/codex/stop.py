@@ -73,7 +73,10 @@ async def _stop_thread(daemon: _Daemon, thread: str) -> str:
         if status != _RUNNING:
             return ALREADY_OVER
         await daemon.call("turn/interrupt", threadId=thread, turnId=turn)
-        await daemon.call("thread/backgroundTerminals/clean", threadId=thread)
+        try:
+            await daemon.call("thread/backgroundTerminals/clean", threadId=thread)
+        except SidemeterError as error:
+            return f"its turn was interrupted, but its commands may still run. {error}"
         async for _ in tries():
             if (status := (await daemon.latest_turn(thread))[1]) != _RUNNING:
                 return "" if status == "interrupted" else ALREADY_OVER

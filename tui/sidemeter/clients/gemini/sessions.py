@@ -7,21 +7,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sidemeter import units
 from sidemeter.clients import processes
 from sidemeter.clients.base import Look
 from sidemeter.clients.gemini.files import CANNOT_BE_STOPPED, GEMINI, GeminiTree
 from sidemeter.clients.gemini.lines import Line
 from sidemeter.clients.gemini.projects import root_of
-from sidemeter.clients.processes import Candidate, Found, Pairing
+from sidemeter.clients.processes import LOOK_GOOD_FOR, SEEMS_OPEN_FOR, Candidate, Found, Pairing
 from sidemeter.ingest.outside_json import UNREADABLE, decode_json
 from sidemeter.ingest.values import clean
-from sidemeter.running import Instance
-from sidemeter.units import MINUTE, SECOND, millis
+from sidemeter.units import millis
 
 _PROGRAM = re.compile(r"(?:^|/)gemini(?:\.js)?$|/gemini-cli/.*index\.js$")
-_LOOK_GOOD_FOR = 5 * SECOND
-_SEEMS_OPEN_FOR = 3 * MINUTE
 _LONGEST_HEADING = 2**16
 
 
@@ -33,13 +32,13 @@ class Sessions:
     def look(self) -> Look:
         """The chats are listed when a process comes or goes, and now and then while any runs."""
         found, now = processes.without_launchers(processes.running(_PROGRAM)), units.now()
-        occasion = [(each.process.pid, each.is_suspended, now // _LOOK_GOOD_FOR) for each in found]
+        occasion = [(each.process.pid, each.is_suspended, now // LOOK_GOOD_FOR) for each in found]
         if occasion != self._last[0]:
             self._last = occasion, self._look_afresh(found, now)
         return self._last[1]
 
     def _look_afresh(self, found: Sequence[Found], now: int) -> Look:
-        since = min([now - _SEEMS_OPEN_FOR, *(each.started for each in found)])
+        since = min([now - SEEMS_OPEN_FOR, *(each.started for each in found)])
         chats = {
             chat.session: (chat, path, tree.account)
             for tree in self._trees
@@ -49,23 +48,8 @@ class Sessions:
         running = []
         for session, owner in self._pairing.pair([chat for chat, _, _ in chats.values()], found).items():
             _, path, folder = chats[session]
-            running.append(_instance(session, owner, path, folder))
+            running.append(replace(owner.running(session, GEMINI, folder, CANNOT_BE_STOPPED), files=(path,)))
         return Look(sorted(running, key=lambda each: each.session), listed=chats.keys())
-
-
-def _instance(session: str, owner: Found, path: str, folder: str) -> Instance:
-    return Instance(
-        session,
-        owner.started,
-        checked=True,
-        files=(path,),
-        pid=owner.process.pid,
-        suspended=owner.is_suspended,
-        folder=folder,
-        client=GEMINI,
-        asking=None,
-        obstacle=CANNOT_BE_STOPPED,
-    )
 
 
 def _written_since(tree: GeminiTree, chats: str, since: int) -> Iterator[tuple[Candidate, str]]:

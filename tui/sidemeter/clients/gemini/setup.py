@@ -48,7 +48,7 @@ class GeminiTelemetry(TelemetrySetting):
         entry = alone.removeprefix("{").removesuffix("\n}\n") + ("," if self.decode(text) else "\n")
         return opening[0] + entry.replace("\n", "\r\n" if "\r\n" in text else "\n") + text[opening.end() :]
 
-    def removals(self, text: str) -> Iterable[str]:
+    def removals(self, text: str, values: Values) -> Iterable[str]:
         return [re.sub(form, "", text, count=1) for form in (f"{_OURS},", f",{_OURS}", _OURS)]
 
     def decided_by(self, section: Values, shell: Mapping[str, str]) -> str:

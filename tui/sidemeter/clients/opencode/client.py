@@ -23,9 +23,9 @@ class OpenCode(Client):
         return OpenCodeTree(folder)
 
     def watch(self, folders: Folders) -> Watch:
-        from sidemeter.clients.opencode.sessions import Sessions
+        from sidemeter.clients.opencode.sessions import watch
 
-        return Sessions(folders)
+        return watch(folders)
 
     async def stop(self, session: Session, rows: Sequence[Row]) -> Mapping[str, str]:
         from sidemeter.clients.opencode.stop import stop

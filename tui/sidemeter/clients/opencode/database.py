@@ -28,7 +28,7 @@ class Session(NamedTuple):
 def opened(path: str) -> Iterator[sqlite3.Connection]:
     """One consistent moment of it. What goes wrong is an OSError, as with any other file."""
     # With no log beside it nothing has it open, and an ordinary reader would leave one there.
-    mode = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
+    mode = "mode=ro" if os.path.exists(f"{os.path.realpath(path)}-wal") else "immutable=1"
     try:
         with closing(sqlite3.connect(f"{Path(path).as_uri()}?{mode}", _LOCK_WAIT_S, uri=True)) as database:
             database.text_factory = lambda text: text.decode(errors="replace")
@@ -36,6 +36,8 @@ def opened(path: str) -> Iterator[sqlite3.Connection]:
             database.execute("BEGIN")
             yield database
     except sqlite3.Error as error:
+        if isinstance(error, sqlite3.OperationalError) and error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
+            raise OSError(errno.EBUSY, "another program has it locked") from error
         raise OSError(errno.EINVAL, f"it is not an OpenCode database that this sidemeter knows ({error})") from error
 
 

@@ -29,6 +29,7 @@ from sidemeter.units import DAY, FOREVER, MINUTE, SECOND, nanos
 _ROWS_AT_ONCE = 1000
 _MARKS_KEPT, _OPEN_KEPT = 32, 200
 _COLUMNS = "ifnull(id || '', ''), session_id || '', ifnull(CAST(time_created AS INTEGER), 0), CAST(data AS BLOB)"
+_FREE_IF_ZERO = ("ollama", "lmstudio", "llama.cpp", "opencode")
 _AGENT_TITLE = re.compile(r"(.*) \(@(.+) subagent\)", re.DOTALL)
 _UNTITLED = re.compile(r"(?:New|Child) session - \d{4}-")
 _AWAITING: dict[str, Awaited] = {"task": "agent", "question": "user", "plan_exit": "user"}
@@ -179,7 +180,8 @@ def _events_of(row: _Row, root: Session, may_be_running: bool) -> Iterator[Event
 def _request(row: _Row, root: Session, may_be_running: bool) -> Request:
     message, tokens = row.message, row.message.tokens
     at, basis = max(row.created, message.time.completed or 0), _missing_tokens(row, may_be_running)
-    is_on_a_plan = _has_tokens(message) and not message.cost  # its tokens are then priced
+    # On a subscription the cost is given as zero, and the tokens are then priced.
+    is_on_a_plan = _has_tokens(message) and not message.cost and message.provider not in _FREE_IF_ZERO
     kind: Kind = "main" if row.session is root else "agent"
     return Request(
         "transcript",

@@ -45,6 +45,7 @@ class Message(Struct):
     agent: str = ""
     mode: str = ""
     model: str = field(default="", name="modelID")
+    provider: str = field(default="", name="providerID")
     cost: Annotated[float, Meta(ge=0, le=MOST_DOLLARS)] | None = None
     tokens: Usage = Usage()
     time: Times = Times()

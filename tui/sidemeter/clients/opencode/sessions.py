@@ -14,13 +14,11 @@ from sidemeter.clients.opencode.database import opened, root_of, sessions
 from sidemeter.clients.opencode.files import DATABASE, OPENCODE, OpenCodeTree, mailbox_of
 from sidemeter.clients.opencode.plugin_report import Report, live_reports, running_processes
 from sidemeter.clients.opencode.rows import Message
-from sidemeter.clients.processes import Candidate, Found, Pairing
+from sidemeter.clients.processes import SEEMS_OPEN_FOR, Candidate, Found, Homes, Pairing
 from sidemeter.ingest.outside_json import UNREADABLE, decode_json
 from sidemeter.ingest.values import clean
 from sidemeter.running import Instance
-from sidemeter.units import MINUTE
 
-_SEEMS_OPEN_FOR = 3 * MINUTE
 _SERVING = {"serve", "web", "acp"}
 _WITHOUT_PLUGIN = (
     "its OpenCode runs without the sidemeter plugin. Run `sidemeter setup opencode` and restart OpenCode; "
@@ -28,14 +26,8 @@ _WITHOUT_PLUGIN = (
 )
 
 
-class Sessions:
-    def __init__(self, folders: Sequence[Path]) -> None:
-        self._homes = [_Home(folder) for folder in folders]
-
-    def look(self) -> Look:
-        found = running_processes()
-        looks = [home.look(found) for home in self._homes]
-        return Look([each for look in looks for each in look.running], {each for look in looks for each in look.listed})
+def watch(folders: Sequence[Path]) -> Homes:
+    return Homes(running_processes, (_Home(folder).look for folder in folders))
 
 
 class _Home:
@@ -59,32 +51,19 @@ class _Home:
         others = [each for each in found if all(report.pid != each.process.pid for report in reports)]
         servers = [each for each in others if not _SERVING.isdisjoint(each.arguments)]
         for session, owner in self._pairing.pair(unknown, others, servers).items():
-            running[session] = self._instance(session, owner)
-        return Look([running[session] for session in sorted(running)], {each.session for each in candidates})
-
-    def _instance(self, session: str, owner: Found) -> Instance:
-        return Instance(
-            session,
-            owner.started,
-            checked=True,
-            pid=owner.process.pid,
-            suspended=owner.is_suspended,
-            folder=str(self._folder),
-            client=OPENCODE,
-            asking=None,
-            obstacle=_WITHOUT_PLUGIN,
-        )
+            running[session] = owner.running(session, OPENCODE, str(self._folder), _WITHOUT_PLUGIN)
+        return Look(list(running.values()), {each.session for each in candidates})
 
     def _with_plugin(self, session: str, owner: Found, report: Report) -> Instance:
-        asking = frozenset(map(clean, report.asking))
-        return replace(self._instance(session, owner), asking=asking, is_interruptible=True, obstacle="")
+        instance = owner.running(session, OPENCODE, str(self._folder), obstacle="")
+        return replace(instance, asking=frozenset(map(clean, report.asking)), is_interruptible=True)
 
     def _lately_written(self, path: str, found: Sequence[Found]) -> list[Candidate]:
         """A database that cannot be read is named by its reader, and its sessions stay as they were."""
         was, candidates = self._candidates.get(path, (None, []))
         with suppress(OSError):
             modified, stamp = DATABASE.measure(path, os.stat(path))
-            since = min([units.now() - _SEEMS_OPEN_FOR, *(each.started for each in found)])
+            since = min([units.now() - SEEMS_OPEN_FOR, *(each.started for each in found)])
             if (occasion := (stamp, [each.process.pid for each in found])) != was:
                 candidates = _roots_written_since(path, since) if modified >= since else []
                 self._candidates[path] = occasion, candidates

@@ -30,7 +30,9 @@ def connect(folder: Path) -> Change:
 
 def disconnect(folder: Path) -> Change:
     mailbox, plugin = mailbox_of(folder).path, plugin_file()
-    ours = [plugin] * read_text(plugin).startswith(_FIRST_WORDS) + [mailbox] * mailbox.exists()
+    ours = [mailbox] if mailbox.exists() else []
+    if read_text(plugin).startswith(_FIRST_WORDS):
+        ours.append(plugin)
     return Change([f"Remove {path}" for path in ours], apply=partial(_remove, ours))
 
 
