@@ -11,7 +11,7 @@ from sidemeter.reports.limit_windows import Window, spending_in, used_elsewhere,
 from sidemeter.reports.table import COUNT, LENGTH, MONEY, POINTS, SHARE, TEXT, TIME, Column, Table, as_lines, as_records
 from sidemeter.store.reader import Reader
 from sidemeter.store.sums import Query
-from sidemeter.units import clock_time, percent, plural, span
+from sidemeter.units import clock_time, local, percent, plural, span
 
 _SESSIONS_LISTED, _AGENTS_LISTED = 8, 3
 _WIDEST = 110
@@ -59,6 +59,11 @@ def _points(row: Share) -> Cell:
     return "–" if row.points is None else f"~{row.points:.{1 if row.points < 10 else 0}f}%"
 
 
+def _start(row: Standing) -> str:
+    """With its date, since a week begins and ends on the same weekday."""
+    return local(row.window.start).strftime("%b %d %H:%M")
+
+
 _Share = Column[Share]
 _SHARE_KEY = _Share("key", "ID", TEXT, lambda row: row.key)
 _OF_SHARES = (
@@ -71,7 +76,7 @@ _SHARE_SESSION = _Share("session", "SESSION", TEXT, lambda row: row.session)
 
 _Column = Column[Standing]
 _NAME = _Column("name", "WINDOW", TEXT, lambda row: row.name, least=6)
-_STARTED = _Column("started_at", "FROM", TIME, lambda row: row.window.start, drop=1)
+_STARTED = _Column("started_at", "FROM", TIME, lambda row: row.window.start, _start, drop=1)
 _RESETS = _Column("resets_at", "UNTIL", TIME, lambda row: row.window.last.resets)
 _PEAK = _Column("peak_percent", "PEAK", POINTS, lambda row: row.window.peak)
 _COST = _Column("cost_usd", "COST $", MONEY, lambda row: row.spent.cost, lambda row: cost_text(row.spent))

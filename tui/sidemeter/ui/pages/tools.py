@@ -26,7 +26,7 @@ class ToolPage(Page):
             ("Results", f"about {tokens(sums.tokens)} tokens"),
             ("Writing", f"{money(sums.write_cost, True)}, to put them in the cache"),
             ("Re-reading", f"{money(sums.read_cost, True)}, in every later request"),
-            ("Listed", "each agent's dearest result in each quarter of an hour"),
+            ("Listed", "every large or dear result, and each agent's dearest other one in each quarter of an hour"),
         ]
         return [
             *wrapped(f"{self.title}: {money(sums.cost, True)} to keep in context", look.width, "title"),

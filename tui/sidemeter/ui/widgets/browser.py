@@ -17,8 +17,9 @@ from sidemeter.ui.pages.page import Look, Page, PeriodPage
 from sidemeter.ui.widgets.lines import LineView, Prose
 from sidemeter.ui.widgets.table_view import TableView
 
-_BESIDE_FROM, _BELOW_FROM = 100, 28
-"""The width, and failing that the height, from which there is a preview."""
+_BESIDE_FROM = 100
+_TALL_FROM = 28
+"""From this height a long list gives up room to a preview below it. A short list leaves it room anyway."""
 _LIST_FRAME, _LEAST_PREVIEW, _ROWS_PREVIEWED = 3, 6, 12
 _FRAME = 5
 """A panel's border, padding and scroll bar."""
@@ -136,9 +137,7 @@ class Browser(Container):
         self._load()
 
     def on_resize(self) -> None:
-        width, height = self.size
-        self.set_class(width >= _BESIDE_FROM, "-beside")
-        self.set_class(width < _BESIDE_FROM and height < _BELOW_FROM, "-no-preview")
+        self.set_class(self.size.width >= _BESIDE_FROM, "-beside")
         if self.pages:
             self._load()
 
@@ -184,7 +183,7 @@ class Browser(Container):
 
     async def _load_preview(self) -> None:
         page = self.selected_page
-        if page and not self.has_class("-no-preview"):
+        if page:
             self.preview.border_title = Content(page.title)
             await self._fill(
                 self.preview, partial(_with_first_rows, page), self._widths()[1], lambda: self.rows.selected_key
@@ -208,8 +207,10 @@ class Browser(Container):
         least_list = _LIST_FRAME + min(count, max(1, height // (7 if self.page.lines_come_first else 3)))
         about = min(self.about.virtual_size.height, max(1, height - least_list * bool(self.page.listing)))
         self.about.styles.height = about
-        is_above_preview = not self.classes & {"-beside", "-no-preview", "-no-list"}
-        wanted = min(about + count + _LIST_FRAME, max(height * 2 // 3, about + least_list))
+        is_above_preview = not self.classes & {"-beside", "-no-list"}
+        wanted = about + count + _LIST_FRAME
+        if self.size.height >= _TALL_FROM:
+            wanted = min(wanted, max(height * 2 // 3, about + least_list))
         is_crowded = is_above_preview and wanted >= height - _LEAST_PREVIEW
         self._page.styles.height = wanted if is_above_preview and not is_crowded else "1fr"
         self.preview.set_class(is_crowded or not (self._loaded and self._loaded.rows), "-left-out")
@@ -257,9 +258,13 @@ class Browser(Container):
 
 
 def _with_first_rows(page: Page, look: Look) -> list[Line]:
-    table = None if page.lines_come_first else page.table(look)
+    """Or with the rows around the one that it selects."""
+    table = page.table(look)
     if not (table and table.rows):
         return page.lines(look)
-    first = replace(table, rows=table.rows[:_ROWS_PREVIEWED], total=None, notes=())
+    selected = next((place for place, row in enumerate(table.rows) if table.key(row) == page.selected), 0)
+    start = max(0, min(selected - _ROWS_PREVIEWED // 2, len(table.rows) - _ROWS_PREVIEWED))
+    first = replace(table, rows=table.rows[start : start + _ROWS_PREVIEWED], total=None, notes=())
     more = [styled(f"and {len(table.rows) - _ROWS_PREVIEWED:,} more", "dim")] * (len(table.rows) > _ROWS_PREVIEWED)
-    return [*page.lines(look), [], *as_lines(first, look.width, look.now), *more]
+    heading = [styled(page.listing.capitalize(), "title")] if page.lines_come_first else []
+    return [*page.lines(look), [], *heading, *as_lines(first, look.width, look.now), *more]
