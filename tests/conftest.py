@@ -39,11 +39,23 @@ def isolated(request, tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("TZ", "UTC")
-    time.tzset()
+    if hasattr(time, "tzset"):  # Windows has none
+        time.tzset()
     for module in ("claude_code.settings", "codex.setup", "gemini.setup"):
         monkeypatch.setattr(f"sidemeter.clients.{module}.MANAGED_FOLDER", tmp_path / "managed")
     # The same look-up without its process, which the tests of whole commands do exercise.
     monkeypatch.setattr(price_list, "_start_library", lambda: price_list.listed_rates)
+
+
+@pytest.fixture
+def set_zone(monkeypatch):
+    def change(name):
+        monkeypatch.setenv("TZ", name)
+        time.tzset()
+
+    if not hasattr(time, "tzset"):
+        pytest.skip("this system cannot change a process's time zone")
+    return change
 
 
 @pytest.fixture

@@ -164,3 +164,11 @@ def test_opencode_gets_only_its_plugin_and_never_in_place_of_anothers(home):
     home.run("setup", "opencode", "--yes")
     assert [path for path in plugin.parents[1].rglob("*") if path.is_file()] == [plugin]
     assert (home.opencode / "sidemeter").stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize(("client", "text"), [("codex", TOML), ("gemini", JSON)])
+def test_a_read_only_file_is_left_alone(home, client, text):
+    path = settings(home, client, text)
+    path.chmod(0o444)
+    assert "is read-only" in home.run("setup", client, "--yes").stderr
+    assert (path.read_text(), list(path.parent.iterdir())) == (text, [path])

@@ -3,9 +3,10 @@
 import gzip
 import json
 import logging
+import select
+import shutil
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import ExitStack
 
 import grpc
 import pytest
@@ -27,9 +28,8 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 
 from sidemeter.ingest import ports
 from sidemeter.ingest.otlp.decode import MOST_BYTES, PROTOBUF
-from sidemeter.ingest.otlp.relay import MOST_QUEUED_BYTES, Relay
 from sidemeter.ingest.ports import loopbacks
-from tests.home import Home, free_port, is_listening, wait_until
+from tests.home import Home, is_listening, wait_until
 from tests.wire import logs, protobuf, record
 
 AS_PROTOBUF, GZIPPED = {"Content-Type": PROTOBUF}, {"Content-Encoding": "gzip"}
@@ -186,43 +186,24 @@ def test_another_address_needs_the_token(home):
     assert home.total()["requests"] == 3
 
 
-def test_forwarding_is_unchanged_and_outlasts_a_dead_upstream(home):
-    received, port = [], free_port()
+@pytest.mark.skipif(not shutil.which("prlimit"), reason="needs prlimit")
+def test_stalled_and_idle_senders_hold_up_nobody(home):
+    head = "POST /v1/logs HTTP/1.1\r\nHost: x\r\nContent-Type: application/json\r\n"
+    halves = [f"{head}Content-Length: 900\r\n\r\n{{", f"{head}Transfer-Encoding: chunked\r\n\r\n1\r\n{{\r\n"] * 12
+    with home.serving(prefix=["prlimit", "--nofile=256"]), ExitStack() as held:
 
-    class Upstream(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = self.rfile.read(int(self.headers["Content-Length"]))
-            received.append((self.path, self.headers["Content-Type"], body))
-            self.send_response(200 if len(received) > 1 else 503)
-            self.end_headers()
+        def connect():
+            return held.enter_context(socket.create_connection(("127.0.0.1", home.http_port)))
 
-        def log_message(self, *_):
-            pass
-
-    first, second = json.dumps(logs(record("a", prompt="kept"))).encode(), protobuf(logs(record("b")))
-    with home.serving("--forward", f"http://127.0.0.1:{port}"):
-        assert (home.post(first)[0], export(home, second), home.post(b"{}", path="/v1/traces")[0]) == (200, b"", 200)
-        wait_until(lambda: "forwarding: it does not answer" in home.log())
-        with ThreadingHTTPServer(("127.0.0.1", port), Upstream) as upstream:
-            threading.Thread(target=upstream.serve_forever, daemon=True).start()
-            wait_until(lambda: len(received) == 4)
-            upstream.shutdown()
-    assert received[1:] == [
-        ("/v1/logs", "application/json", first),
-        ("/v1/logs", PROTOBUF, second),
-        ("/v1/traces", "application/json", b"{}"),
-    ]
-
-
-def test_the_forwarding_queue_is_bounded():
-    relay = Relay("http://127.0.0.1:9", {}, print)
-    for _ in range(10):
-        relay.offer("logs", bytes(MOST_QUEUED_BYTES // 4), PROTOBUF)
-    assert relay.dropped == 6
-
-
-def test_forwarding_to_itself_is_refused(home):
-    assert "loop" in home.run("serve", "--forward", f"http://localhost:{home.http_port}").stderr
+        for _ in range(300):
+            connect()
+        stalled = [connect() for _ in halves]
+        for each, half in zip(stalled, halves, strict=True):
+            each.sendall(half.encode())
+        assert home.post(logs(record("small")))[0] == 200
+        assert home.post(logs(*(record(f"large{n}", prompt="x" * 60_000) for n in range(9))))[0] == 200
+        assert select.select(stalled, [], [], 0)[0] == [], "served only once the stalled had been given up on"
+    assert (home.total()["requests"], "Traceback" in home.log()) == (10, False)
 
 
 def test_a_port_held_by_another_program_is_named_and_taken_once_free(home):

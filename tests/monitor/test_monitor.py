@@ -3,7 +3,6 @@ import json
 import os
 import shutil
 import sys
-import time
 from datetime import datetime
 
 import pytest
@@ -108,9 +107,8 @@ async def test_sleep_midnight_and_a_clock_set_back(home, start):
 @pytest.mark.parametrize(
     ("zone", "utc", "today"), [("Asia/Tokyo", "2026-11-30T15:30Z", 1), ("America/New_York", "2026-11-02T04:45Z", 25)]
 )
-async def test_today_is_the_local_day_even_when_it_has_25_hours(home, start, monkeypatch, zone, utc, today):
-    monkeypatch.setenv("TZ", zone)
-    time.tzset()
+async def test_today_is_the_local_day_even_when_it_has_25_hours(home, start, set_zone, zone, utc, today):
+    set_zone(zone)
     at = millis(datetime.fromisoformat(utc))
     write(home.places, *(reply(str(hours), base=at - hours * HOUR) for hours in range(30)))
     assert (await start(lambda: at)).snapshot().today.requests == today

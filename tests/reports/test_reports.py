@@ -1,6 +1,5 @@
 import csv
 import io
-import time
 from datetime import datetime
 
 import pytest
@@ -69,9 +68,8 @@ def test_a_name_like_a_formula_stays_text_in_csv(home, name):
         ("1 day ago", "2026-11-01 12:00", "2026-11-01 12:00"),
     ],
 )
-def test_periods_as_people_type_them(monkeypatch, typed, since, until):
-    monkeypatch.setenv("TZ", "America/New_York")
-    time.tzset()
+def test_periods_as_people_type_them(set_zone, typed, since, until):
+    set_zone("America/New_York")
     noon = millis(datetime(2026, 11, 2, 12))
     found = parse_period(typed, None, noon)[0], parse_period(None, typed, noon)[1]
     assert [f"{local(at):%Y-%m-%d %H:%M}" for at in found] == [since, until]

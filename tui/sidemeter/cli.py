@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from sidemeter.errors import SidemeterError
+from sidemeter.errors import SidemeterError, describe
 from sidemeter.processes import for_good
 
 _SPLITS = (
@@ -145,24 +145,41 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = build_parser()
-    defaults = argparse.Namespace(debug_file=[], listen=None, forward=None, account=None, parser=parser)
-    options = parser.parse_args(arguments, defaults)
+    if sys.stdout is None:
+        sys.exit("sidemeter: cannot write the output: it is closed")
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")
-    module, _, function = options.run.partition(".")
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="replace")
     try:
-        with for_good():
-            command = getattr(importlib.import_module(f"sidemeter.commands.{module}"), function)
-        status: int = command(options)
-        sys.stdout.flush()
-        gc.freeze()  # the exit need not search it for cycles either
+        return _run(arguments)
     except SidemeterError as error:
         print(f"sidemeter: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:  # as into `head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard_output()
         return 141
+    except OSError as error:
+        _discard_output()
+        print(f"sidemeter: {error.filename or 'cannot go on'}: {error.strerror or describe(error)}", file=sys.stderr)
+        return 1
+
+
+def _run(arguments: Sequence[str] | None) -> int:
+    parser = build_parser()
+    defaults = argparse.Namespace(debug_file=[], listen=None, forward=None, account=None, parser=parser)
+    try:
+        options = parser.parse_args(arguments, defaults)
+        module, _, function = options.run.partition(".")
+        with for_good():
+            command = getattr(importlib.import_module(f"sidemeter.commands.{module}"), function)
+        status: int = command(options)
+    finally:
+        sys.stdout.flush()
+    gc.freeze()  # the exit need not search it for cycles either
     return status
+
+
+def _discard_output() -> None:
+    """Or Python would try to write it again at exit, and fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

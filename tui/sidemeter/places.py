@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import platformdirs
 
+from sidemeter.errors import SidemeterError
+
 
 class Places(NamedTuple):
     data: Path
@@ -41,7 +43,11 @@ def folders_in(variable: str) -> list[Path]:
     """An environment variable's comma list, unless the whole of it is one folder's name."""
     text = os.environ.get(variable, "")
     names = [text] if os.path.isdir(os.path.expanduser(text)) else text.split(",")
-    return [absolute(name.strip()) for name in names if name.strip()]
+    folders = [os.path.expanduser(name.strip()) for name in names if name.strip()]
+    for folder in folders:
+        if folder.startswith("~") and not os.path.isdir(folder):
+            raise SidemeterError(f"{variable} has {folder!r}, but there is no such user")
+    return [absolute(folder) for folder in folders]
 
 
 def absolute(folder: str | Path) -> Path:

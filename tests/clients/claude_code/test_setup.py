@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import stat
 
 import pytest
@@ -164,3 +165,37 @@ def test_an_organisations_endpoint_for_metrics_alone_takes_nothing_of_ours(home)
     env = {"OTEL_EXPORTER_OTLP_METRICS_ENDPOINT": "https://collector.example"}
     append(home.claude.path / "remote-settings.json", {"env": env})
     assert "telemetry is sent here" in home.run("doctor").stdout
+
+
+def test_read_only_settings_are_left_alone_and_the_plugin_is_still_installed(home):
+    settle(home, THEIRS)
+    home.claude.settings.chmod(0o444)
+    said = home.run("setup", "--yes").stdout
+    assert ("is read-only" in said, '+ "OTEL_LOGS_EXPORTER"' in said, settings(home)) == (True, True, THEIRS)
+    assert setup.plugin_is_current(home.claude)
+    assert "is read-only" in home.run("doctor").stdout
+    home.claude.settings.chmod(0o644)
+    home.run("setup", "--yes")
+    home.claude.settings.chmod(0o444)
+    assert "is read-only" in home.run("setup", "--undo", "--yes").stderr
+    assert ("OTEL_LOGS_EXPORTER" in settings(home)["env"], setup.plugin_is_current(home.claude)) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("policy", "cause"),
+    [
+        ({"strictKnownMarketplaces": []}, "strictKnownMarketplaces"),
+        ({"strictKnownMarketplaces": [{"source": "skills-dir"}]}, None),
+        ({"blockedMarketplaces": [{"source": "skills-dir"}]}, "blockedMarketplaces"),
+        (
+            {"pluginConfigs": {"cc-plugin-sec-default@builtin": {"options": {"allowManagedModsOnly": True}}}},
+            "allowManagedModsOnly",
+        ),
+        ({"strictPluginOnlyCustomization": ["mcp"]}, "strictPluginOnlyCustomization"),
+        ({"allowManagedModsOnly": True, "pluginConfigs": []}, None),
+    ],
+)
+def test_doctor_names_the_policy_that_blocks_the_plugin(home, policy, cause):
+    append(home.claude.path / "remote-settings.json", policy)
+    said = home.run("doctor").stdout
+    assert re.findall(r"(\w+) in \S+ keeps it from loading", said) == ([cause] if cause else [])

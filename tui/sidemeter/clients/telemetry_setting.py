@@ -15,7 +15,7 @@ from msgspec import Struct, json
 
 from sidemeter.clients.base import Change
 from sidemeter.clients.telemetry_client import receipt_of
-from sidemeter.clients.user_files import check_unchanged, explained, read_text, write_atomically
+from sidemeter.clients.user_files import check_unchanged, check_writable, explained, read_text, write_atomically
 from sidemeter.config import EVERY_ADDRESS, Receiver
 from sidemeter.errors import SidemeterError
 from sidemeter.ingest.outside_json import read_json
@@ -128,6 +128,7 @@ class TelemetrySetting:
 
     def _write(self, old: str, new: str, receipt: _Receipt) -> None:
         check_unchanged(self.path, old)
+        check_writable(self.path)
         with explained():
             # The receipt goes first: one that names more than was added is harmless, and the reverse is not.
             write_atomically(self._receipt, json.encode(receipt).decode())
@@ -135,6 +136,8 @@ class TelemetrySetting:
 
     def _undo(self, old: str, new: str, receipt: _Receipt) -> None:
         check_unchanged(self.path, old)
+        if new != old:
+            check_writable(self.path)
         with explained():
             if receipt.made_file and not new.strip("{} \r\n") and not self.path.is_symlink():
                 self.path.unlink(missing_ok=True)

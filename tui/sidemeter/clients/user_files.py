@@ -27,6 +27,16 @@ def check_unchanged(path: Path, text: str) -> None:
         raise SidemeterError(f"{path} changed while the question was open; nothing was written, so try again")
 
 
+def is_read_only(path: Path) -> bool:
+    """By its mode too, which says what its owner wants even where root or a rename could get round it."""
+    return path.exists() and not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK))
+
+
+def check_writable(path: Path) -> None:
+    if is_read_only(path):
+        raise SidemeterError(f"{path} is read-only, and was left alone; make it writable, and try again")
+
+
 @contextmanager
 def explained() -> Iterator[None]:
     try:

@@ -16,6 +16,7 @@ IN_MEMORY = Path(":memory:")
 
 Progress = Callable[[float], None]
 
+_OLDEST_SQLITE = (3, 34)
 _RELEASED_FORMAT = 2
 _APPLICATION_ID = int.from_bytes(b"sdmt")
 _LOCK_WAIT_S = 5
@@ -49,6 +50,9 @@ class Database:
 
     def __init__(self, path: Path, lock_wait_s: float = _LOCK_WAIT_S, migrating: Progress | None = None) -> None:
         """`migrating` is told how far the migration of an older store has got."""
+        if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+            needed = ".".join(map(str, _OLDEST_SQLITE))
+            raise StoreError(f"the store needs SQLite {needed} or later, and this Python has {sqlite3.sqlite_version}")
         self.path, self._flushing = path, False
         with self.explained():
             if path != IN_MEMORY and not path.exists():
@@ -117,6 +121,7 @@ class Database:
                 yield
 
     def _prepare(self, migrating: Progress) -> None:
+        self.sql.execute("PRAGMA fullfsync = ON")  # on macOS, fsync alone leaves the data in the drive's cache
         if self._is_blank():
             self.sql.execute(f"PRAGMA page_size = {_PAGE_BYTES}")
             self._use_wal()

@@ -3,12 +3,14 @@
 import asyncio
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from sidemeter.clients.base import Finding
 from sidemeter.clients.checks import last_heard
 from sidemeter.clients.claude_code.folder import Folder
-from sidemeter.clients.claude_code.settings import managed_settings, read_settings
+from sidemeter.clients.claude_code.plugin_blocks import plugin_blocks
+from sidemeter.clients.claude_code.settings import read_settings
 from sidemeter.clients.claude_code.setup import (
     diverted_by,
     effective_env,
@@ -17,13 +19,13 @@ from sidemeter.clients.claude_code.setup import (
     sends_here,
 )
 from sidemeter.clients.programs import run_program
+from sidemeter.clients.user_files import is_read_only
 from sidemeter.config import EVERY_ADDRESS, Receiver
 from sidemeter.errors import SidemeterError
 from sidemeter.ledger.snapshot import Session
 
 _FIRST_WITH_PLUGINS = (2, 1, 287)
 _FIRST_WITH_AGENT_IDS = (2, 1, 310)
-_PLUGIN_BLOCKERS = ("disableAllHooks", "allowManagedHooksOnly", "allowManagedModsOnly")
 
 
 def check_client() -> Finding:
@@ -49,7 +51,7 @@ def check_settings(claude: Folder, receiver: Receiver, shell: Mapping[str, str])
         settings = read_settings(claude.settings)
         env = effective_env(claude, settings, shell)
         connected, plan = sends_here(env, receiver), plan_setup(claude, receiver, shell)
-        everywhere = [settings, *managed_settings(claude.path)]
+        blocks = list(plugin_blocks(claude))
         diverted = diverted_by(claude, receiver)
     except SidemeterError as error:
         yield Finding("fault", "settings", str(error), "Mend the file, then run `sidemeter setup`.")
@@ -64,14 +66,15 @@ def check_settings(claude: Folder, receiver: Receiver, shell: Mapping[str, str])
         )
     elif connected:
         yield Finding("ok", "settings", "telemetry is sent here")
+    elif is_read_only(claude.settings):
+        text = f"telemetry is not sent here, and {claude.settings} is read-only"
+        yield Finding("note", "settings", text, "`sidemeter setup --dry-run` says what to add.")
     elif plan.notes and plan.values == settings.values:
         yield Finding("note", "settings", plan.notes[0], "Have your collector send a copy here, or use --forward.")
     else:
         yield Finding("fault", "settings", "telemetry is not sent here", "Run `sidemeter setup`.")
-    for each in everywhere:
-        for key in _PLUGIN_BLOCKERS:
-            if each.values.get(key):
-                yield Finding("fault", "plugin", f"{key} in {each.path} keeps it from loading", f"Remove {key}.")
+    for block in blocks:
+        yield Finding("fault", "plugin", block.cause, block.remedy)
 
 
 def check_plugin(claude: Folder) -> Finding:
@@ -93,13 +96,20 @@ def check_sessions(sessions: Sequence[Session]) -> Iterator[Finding]:
             continue
         name, plugin, folder = session.main.name, session.plugin, Folder(Path(session.instance.folder))
         if plugin is None and folder.plugin.exists():
-            yield Finding("fault", "plugin", f"not loaded in {name}", restart)
+            yield Finding("fault", "plugin", f"not loaded in {name}", _unblocking(folder) or restart)
         elif plugin and plugin.outdated:
             remedy = restart if plugin_is_current(folder) else "Run `sidemeter setup`, then restart that session."
             yield Finding("fault", "plugin", f"{name} runs an older one, which cannot cancel loops", remedy)
         elif plugin and plugin.fault:
             remedy = "Upgrade sidemeter and run `sidemeter setup`."
             yield Finding("fault", "plugin", f"in {name}: {plugin.fault}", remedy)
+
+
+def _unblocking(claude: Folder) -> str:
+    with suppress(SidemeterError):  # a file that does not parse has a finding of its own
+        for block in plugin_blocks(claude):
+            return block.remedy
+    return ""
 
 
 def check_sources(heard: Mapping[str, int], now: int) -> Iterator[Finding]:

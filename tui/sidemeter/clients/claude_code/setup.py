@@ -11,7 +11,7 @@ from msgspec import Struct, json
 
 from sidemeter.clients.claude_code.folder import Folder
 from sidemeter.clients.claude_code.settings import Settings, managed_settings, read_settings
-from sidemeter.clients.user_files import check_unchanged, explained, write_atomically
+from sidemeter.clients.user_files import check_unchanged, check_writable, explained, is_read_only, write_atomically
 from sidemeter.config import EVERY_ADDRESS, Receiver
 from sidemeter.ingest.values import clean
 
@@ -131,13 +131,17 @@ def plan_setup(claude: Folder, receiver: Receiver, shell: Mapping[str, str]) -> 
         else:
             notes += [f"Telemetry is already configured ({found}), and is left untouched.", _WITHOUT_TELEMETRY]
     elif added := {key: value for key, value in wanted.items() if key not in theirs and settings.env.get(key) != value}:
-        lines += [f'Add to "env" in {claude.settings}:', *(f'  + "{key}": "{value}"' for key, value in added.items())]
-        values = {**values, "env": settings.env | added}
-        receipt = _Receipt(
-            receipt.added | added,
-            receipt.made_env or "env" not in settings.values,
-            receipt.made_file or not os.path.lexists(claude.settings),
-        )
+        variables = [f'  + "{key}": "{value}"' for key, value in added.items()]
+        if is_read_only(claude.settings):  # as when a dotfile manager owns it
+            notes += [f'{claude.settings} is read-only, and left alone. For telemetry, add to "env":', *variables]
+        else:
+            lines += [f'Add to "env" in {claude.settings}:', *variables]
+            values = {**values, "env": settings.env | added}
+            receipt = _Receipt(
+                receipt.added | added,
+                receipt.made_env or "env" not in settings.values,
+                receipt.made_file or not os.path.lexists(claude.settings),
+            )
     if receiver.listen in EVERY_ADDRESS:
         notes.append(
             f"receiver.listen is {receiver.listen}, so Claude Code needs the token in OTEL_EXPORTER_OTLP_HEADERS too."
@@ -184,6 +188,8 @@ def plan_undo(claude: Folder) -> Plan:
 
 def apply(claude: Folder, plan: Plan) -> None:
     check_unchanged(claude.settings, plan.settings.text)
+    if plan.values != plan.settings.values:
+        check_writable(claude.settings)
     with explained():
         if plan.receipt is None:
             _undo(claude, plan)

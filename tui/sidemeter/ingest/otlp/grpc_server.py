@@ -22,6 +22,7 @@ _SERVICES: dict[Signal, str] = {
 _OPTIONS = (
     ("grpc.so_reuseport", 0),  # or two servers share the port silently, and split the traffic
     ("grpc.max_receive_message_length", MOST_BYTES),
+    ("grpc.server_handshake_timeout_ms", 5000),  # a connection that says nothing holds a descriptor
 )
 
 
