@@ -53,8 +53,9 @@ def without_dropped_summaries(truth, report):
     dropped = []
     for row in report["rows"]:
         billed = [request for request in truth if request["agent_id"] == row["key"]]
-        if len(billed) == row["requests"] + 1 and billed[-1]["kind"] == "summary":
-            dropped.append(billed[-1])
+        if len(billed) == row["requests"] + 1:
+            at_the_end = [request for request in billed if request["at"] > billed[-1]["at"] - 2]
+            dropped += [request for request in at_the_end if request["kind"] == "summary"]
     return [request for request in truth if request not in dropped]
 
 
