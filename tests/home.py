@@ -76,6 +76,7 @@ class Home:
             "TERM": "xterm-256color",
             "LANG": "C.UTF-8",
             "TZ": "UTC",
+            "SSH_CONNECTION": "test",  # so that no alert reaches this machine's desktop
         }
         self.configure()
 

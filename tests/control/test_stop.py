@@ -2,8 +2,10 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import time
+from contextlib import closing
 from functools import partial
 
 import pytest
@@ -127,6 +129,26 @@ def test_a_guard_stops_and_records_its_reason(fleet):
     with plugin(fleet) as stopped, fleet.serving():
         wait_until(lambda: "Stopped Build (guard: idle 6m" in fleet.log())
     assert stopped == ["a2"]
+
+
+@needs_node
+def test_of_two_monitors_one_guard_acts_and_the_other_takes_over(fleet):
+    def fall_idle(agent, task):
+        write(fleet.places, reply(agent, base=now() - 20 * MINUTE, tool="Bash"), agent=agent, task=task)
+        wait_until(lambda: f"Stopped {task}" in fleet.log("second.log"))
+
+    fleet.configure('[guards]\nagent_idle = "15m"')
+    agents = [{"id": "a3"}, {"id": "a4"}]
+    with plugin(fleet, agents=agents) as stopped, fleet.serving() as first, fleet.serving(log="second.log"):
+        wait_until(lambda: "waiting for its port" in fleet.log("second.log"))
+        fall_idle("a3", "Lint")
+        time.sleep(2)
+        first.terminate()
+        fall_idle("a4", "Pack")
+    with closing(sqlite3.connect(fleet.places.store)) as store:
+        steps = store.execute("SELECT count(*) FROM thread_events WHERE body LIKE '%guard: idle%'").fetchone()
+    assert steps == (4,), "each stop is asked for once, and confirmed once"
+    assert (stopped, fleet.log("second.log").count("▲ Stopped")) == (["a3", "a4"], 2)
 
 
 @pytest.mark.parametrize(

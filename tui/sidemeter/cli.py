@@ -84,9 +84,10 @@ def build_parser() -> argparse.ArgumentParser:
         return added
 
     command("demo", "watch", "the live screen on a simulated fleet; touches nothing of yours")
-    _add_collecting(
-        command("serve", "serve", "collect and raise alerts without a screen", "--forward http://localhost:14318")
-    )
+    serve = command("serve", "serve", "collect and raise alerts without a screen", "--forward http://localhost:14318")
+    _add_collecting(serve)
+    text = "end after an upgrade or a change to the config, for a service manager to start it again"
+    serve.add_argument("--exit-on-change", action="store_true", help=text)
 
     report = command("report", "reports", "print spend as a table, JSON or CSV", "--by project --since 7d --csv")
     report.add_argument(
@@ -132,6 +133,7 @@ def build_parser() -> argparse.ArgumentParser:
     setup = command("setup", "connect", "connect a client, for its telemetry and to stop its agents", "codex --dry-run")
     text = "claude-code (the default), codex, opencode or gemini"
     setup.add_argument("clients", nargs="*", metavar="CLIENT", help=text)
+    setup.add_argument("--service", action="store_true", help="keep `serve` running from login onwards")
     setup.add_argument("--undo", action="store_true", help="remove what setup added")
     for each in (context, agents, status, stop):
         _add_all_accounts(each)

@@ -50,5 +50,10 @@ def folders_in(variable: str) -> list[Path]:
     return [absolute(folder) for folder in folders]
 
 
+def in_full(variable: str) -> dict[str, str]:
+    """The variable, with each of its folders as an absolute path."""
+    return {variable: ",".join(map(str, folders_in(variable)))}
+
+
 def absolute(folder: str | Path) -> Path:
     return Path(os.path.abspath(os.path.expanduser(folder)))

@@ -76,6 +76,10 @@ class Client:
         """By its own variable. They take the place of the usual ones, and its figures then cover no others."""
         return ()
 
+    def locating_variables(self) -> Mapping[str, str]:
+        """Those that say where its files are, with values that hold from any working folder."""
+        return {}
+
     def tree(self, folder: Path) -> Tree:
         raise NotImplementedError
 

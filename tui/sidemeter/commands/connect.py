@@ -9,6 +9,7 @@ from sidemeter.clients.base import Change, Client, Finding, Folders
 from sidemeter.commands.shell import caught_up, confirmed
 from sidemeter.config import Config, load_config
 from sidemeter.control import doctor as checks
+from sidemeter.control import service
 from sidemeter.errors import SidemeterError
 from sidemeter.monitor.lookout import Lookout
 from sidemeter.places import Places
@@ -18,7 +19,9 @@ _MARKS = {"ok": "✓", "note": "·", "fault": "✗"}
 
 
 def setup(options: Namespace) -> int:
-    clients = [_client_named(name) for name in dict.fromkeys(options.clients)] or [registry.DEFAULT]
+    clients = [_client_named(name) for name in dict.fromkeys(options.clients)]
+    if not (clients or options.service):
+        clients = [registry.DEFAULT]
     places = registry.find_places()
     try:
         config = load_config(places.config_file)
@@ -31,12 +34,15 @@ def setup(options: Namespace) -> int:
     for client in clients:
         folders = places.folders[client.name]
         changes += client.disconnect(folders) if options.undo else client.connect(folders, config.receiver, os.environ)
+    if options.service:
+        manager = _manager()
+        changes.append(service.remove(manager) if options.undo else service.install(manager, config.receiver))
     lines = [line for change in changes for line in change.lines]
     notes = [note for change in changes for note in change.notes]
     nothing = "Already set up; nothing to change."
     if options.undo or not all(client.is_connected(places.folders[client.name]) for client in clients):
         nothing = "Nothing to undo." if options.undo else "Nothing to change."
-    mentions = [] if options.clients else _mention_others(places, options.undo)
+    mentions = [] if options.clients or options.service else _mention_others(places, options.undo)
     print(*(lines or [nothing]), *dict.fromkeys(notes), *mentions, sep="\n")
     if not lines or options.dry_run:
         return 0
@@ -50,7 +56,15 @@ def setup(options: Namespace) -> int:
         print(f"Undone. Your spend history stays in {places.store}.")
     else:
         print("Done.", *(client.after_setup for client in clients))
+        if options.service:
+            print(f"`sidemeter doctor` checks the service, and its log is in {_manager().log}.")
     return 0
+
+
+def _manager() -> service.Manager:
+    if manager := service.find_manager():
+        return manager
+    raise SidemeterError("--service needs systemd or launchd; here, have `sidemeter serve` started at login yourself")
 
 
 def _client_named(name: str) -> Client:
@@ -69,6 +83,8 @@ def _mention_others(places: Places, is_undoing: bool) -> list[str]:
                 mentions.append(
                     f"{client.title} is here too, and is counted; `sidemeter setup {client.name}` adds more."
                 )
+    if is_undoing and (manager := service.find_manager()) and service.is_installed(manager):
+        mentions.append("The service stays; `sidemeter setup --service --undo` removes it.")
     return mentions
 
 
@@ -97,6 +113,8 @@ def _findings(places: Places) -> Iterator[Finding]:
     clients = _to_check(places)
     for client, folders in clients:
         yield from _of(client, client.checks(folders, receiver, os.environ))
+    if manager := service.find_manager():
+        yield from service.check(manager)
     yield from checks.check_ports(receiver)
     if config is None:  # without the user's own prices, the store would be priced afresh
         return

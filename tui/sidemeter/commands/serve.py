@@ -1,7 +1,6 @@
 """`serve`."""
 
 import asyncio
-import os
 import signal
 import sys
 from argparse import Namespace
@@ -10,17 +9,23 @@ from contextlib import suppress
 from sidemeter.commands.collecting import collecting_settings, tune_interpreter
 from sidemeter.ledger.snapshot import Alert, Snapshot
 from sidemeter.monitor.alarm import terminal_signals
+from sidemeter.monitor.desktop import route_here
 from sidemeter.monitor.monitor import Monitor
+from sidemeter.monitor.staleness import Stamps, stamps, until_changed
+from sidemeter.places import Places
 from sidemeter.units import local
 
 
 def serve(options: Namespace) -> int:
     tune_interpreter()
-    asyncio.run(_serve(Monitor(*collecting_settings(options), options.debug_file)))
+    # Before the config is read, so that no change to it is missed.
+    at_start = stamps(Places.of_user().config_file) if options.exit_on_change else None
+    monitor = Monitor(*collecting_settings(options), options.debug_file, route=route_here(sys.stdout.isatty()))
+    asyncio.run(_serve(monitor, at_start))
     return 0
 
 
-async def _serve(monitor: Monitor) -> None:
+async def _serve(monitor: Monitor, at_start: Stamps | None) -> None:
     told: set[str] = set()
 
     def say(text: str, signals: str = "") -> None:
@@ -39,8 +44,13 @@ async def _serve(monitor: Monitor) -> None:
         told = {*news, *snapshot.problems}
 
     def on_alert(alert: Alert) -> None:
-        signals = terminal_signals(alert, monitor.config.alerts, "TMUX" in os.environ)
+        signals = terminal_signals(alert, monitor.config.alerts, monitor.route)
         say(f"▲ {alert.message}", signals if sys.stdout.isatty() else "")
+
+    async def end_on_change(since: Stamps) -> None:
+        await until_changed(monitor.places.config_file, since)
+        say("sidemeter or its config has changed; ending, to be started again")
+        ended.set()
 
     ended = asyncio.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -49,6 +59,8 @@ async def _serve(monitor: Monitor) -> None:
     monitor.on_snapshot, monitor.on_alert = on_snapshot, on_alert
     monitor.start()
     monitor.collector.start_receiver()
+    if at_start is not None:
+        monitor.collector.spawn(end_on_change(at_start))
     try:
         await ended.wait()
     finally:

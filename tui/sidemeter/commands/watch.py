@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sidemeter.commands.collecting import collecting_settings, tune_interpreter
 from sidemeter.errors import SidemeterError
+from sidemeter.monitor.desktop import route_here
 from sidemeter.monitor.monitor import Monitor
 from sidemeter.processes import for_good
 
@@ -15,7 +16,7 @@ def watch(options: Namespace) -> int:
     places, config = collecting_settings(options)
     _need_terminal()
     tune_interpreter()
-    monitor = Monitor(places, config, options.debug_file)
+    monitor = Monitor(places, config, options.debug_file, route=route_here(has_terminal=True))
     monitor.collector.prepare()  # in another process, while Textual loads in this one
     with for_good():
         from sidemeter.ui import run

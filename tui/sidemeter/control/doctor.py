@@ -15,7 +15,9 @@ from sidemeter.units import plural
 def check_ports(receiver: Receiver) -> Iterator[Finding]:
     for key, port in (("grpc_port", receiver.grpc_port), ("http_port", receiver.http_port)):
         if not any(listen_error(host, port) for host in loopbacks()):
-            remedy = "Keep `sidemeter` or `sidemeter serve` running; telemetry sent meanwhile is not itemised."
+            remedy = (
+                "Keep `sidemeter` open, or run `sidemeter setup --service`; until then, summaries are not itemised."
+            )
             yield Finding("note", "ports", f"nothing is listening on {port}", remedy)
         elif (holder := holder_of(port)).is_sidemeter:
             yield Finding("ok", "ports", f"{holder.name} is listening on {port}")

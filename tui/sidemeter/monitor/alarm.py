@@ -13,6 +13,7 @@ from sidemeter.config import Alerts
 from sidemeter.ledger.alerts import Episode, episodes
 from sidemeter.ledger.snapshot import Alert, Snapshot
 from sidemeter.monitor.collector import Collector
+from sidemeter.monitor.desktop import Route
 from sidemeter.units import MINUTE, SECOND, Clock, iso_time, usd
 
 _ALERTS_KEPT = 20
@@ -95,9 +96,9 @@ def as_json(alert: Alert) -> bytes:
     )
 
 
-def terminal_signals(alert: Alert, settings: Alerts, in_tmux: bool) -> str:
+def terminal_signals(alert: Alert, settings: Alerts, route: Route) -> str:
     """The bell, and a desktop notification (OSC 9) wrapped so that tmux passes it on."""
     notification = f"\x1b]9;sidemeter: {alert.message}\x07"
-    if in_tmux:
+    if "TMUX" in os.environ:
         notification = "\x1bPtmux;" + notification.replace("\x1b", "\x1b\x1b") + "\x1b\\"
-    return "\a" * settings.bell + notification * settings.notify
+    return "\a" * settings.bell + notification * (route == "terminal")

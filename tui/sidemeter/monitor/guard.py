@@ -1,17 +1,22 @@
 """Stops agents without asking, on fresh evidence alone, and says so whenever it cannot."""
 
 import asyncio
+import zlib
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 
 from sidemeter.clients.registry import CLIENTS
 from sidemeter.config import Guards
 from sidemeter.control.plan import Target
 from sidemeter.control.stop import Outcome
+from sidemeter.errors import StoreError
 from sidemeter.ledger.guards import guard_reason, guard_trouble
 from sidemeter.ledger.snapshot import Session, Snapshot
 from sidemeter.monitor.alarm import Alarm
 from sidemeter.monitor.collector import Collector
+from sidemeter.monitor.presence import announce, is_first
 from sidemeter.pace import until_next_second
+from sidemeter.places import Places
 from sidemeter.units import MINUTE, SECOND, Clock
 
 _LOOK_GOOD_FOR = 2 * SECOND
@@ -31,30 +36,42 @@ class Guard:
     def __init__(
         self,
         guards: Guards,
+        places: Places,
         collector: Collector,
         alarm: Alarm,
         look: Callable[[], Awaitable[Snapshot]],
         stop: Callable[[Sequence[Target], str], Awaitable[list[Outcome]]],
         clock: Clock,
     ) -> None:
+        self._topic = f"guards {zlib.crc32(repr((guards, places.folders)).encode())}"
+        """Shared by the monitors that would stop the same agents."""
         self._guards, self._collector, self._alarm = guards, collector, alarm
         self._look, self._stop, self._clock = look, stop, clock
         self._left_alone_until: dict[str, int] = {}
+
+    async def announce(self) -> None:
+        await self._collector.in_store(announce, self._collector.writer.database, self._topic)
 
     async def run(self, latest: Callable[[], Snapshot | None]) -> None:
         """What the monitor shows only raises a suspicion. While its store is failing, it shows nothing of use."""
         while True:
             await asyncio.sleep(until_next_second())
             snapshot = latest()
-            if snapshot is None or self._collector.is_behind or self._due(snapshot):
+            if snapshot is None or self._collector.is_behind or (self._due(snapshot) and self._is_on_duty()):
                 snapshot = await self._look()
                 # A pause between the look and the stop would make it old evidence after all.
-                if self._clock() - snapshot.now < _LOOK_GOOD_FOR:
+                if self._clock() - snapshot.now < _LOOK_GOOD_FOR and self._is_on_duty():
                     for target, reason in self._due(snapshot):
                         self._left_alone_until[target.row.key] = snapshot.now + _TRIED_AGAIN_AFTER
                         self._collector.spawn(self._stop_and_tell(target, reason))
             troubles = [self._trouble(session, snapshot.now) for session in snapshot.sessions if session.alive]
             self._collector.report("guards", "; ".join(filter(None, troubles)))
+
+    def _is_on_duty(self) -> bool:
+        """If the store cannot say, a stop twice over is better than none."""
+        with suppress(StoreError), self._collector.reader.database.explained():
+            return is_first(self._collector.reader, self._topic)
+        return True
 
     def _trouble(self, session: Session, now: int) -> str:
         return guard_trouble(session, self._guards, CLIENTS[session.main.client].obstacle_to_guards(session, now))

@@ -1,4 +1,4 @@
-"""Whether any monitor is running on a store. Without one, telemetry is lost and no alert or guard fires."""
+"""Which monitors are running on a store. Without any, telemetry is lost and no alert or guard fires."""
 
 import os
 from contextlib import suppress
@@ -12,17 +12,27 @@ _TOPIC = "monitor"
 _START_SLACK_S = 2
 
 
-def announce(database: Database) -> None:
+def announce(database: Database, topic: str = _TOPIC) -> None:
     """Nothing is withdrawn at the end, since a crash could not withdraw it."""
     with database.transaction(write=True):
-        for pid in Reader(database).properties(float, _TOPIC):
+        for pid in Reader(database).properties(float, topic):
             if not psutil.pid_exists(int(pid)):
-                database.sql.execute("DELETE FROM properties WHERE topic = ? AND key = ?", (_TOPIC, pid))
-        database.set_property(_TOPIC, str(os.getpid()), _started(psutil.Process()))
+                database.sql.execute("DELETE FROM properties WHERE topic = ? AND key = ?", (topic, pid))
+        database.set_property(topic, str(os.getpid()), _started(psutil.Process()))
+
+
+def running(reader: Reader, topic: str = _TOPIC) -> list[int]:
+    """The process ids of those that have announced themselves under `topic`."""
+    return [int(pid) for pid, started in reader.properties(float, topic).items() if _is_running(pid, started)]
+
+
+def is_first(reader: Reader, topic: str) -> bool:
+    """For work that just one of those under `topic` should do. The next takes over when that ends or is suspended."""
+    return all(pid >= os.getpid() for pid in running(reader, topic))
 
 
 def is_any_collecting(reader: Reader) -> bool:
-    return any(_is_running(pid, started) for pid, started in reader.properties(float, _TOPIC).items())
+    return bool(running(reader))
 
 
 def _is_running(pid: str, started: float) -> bool:

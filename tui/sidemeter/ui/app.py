@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import io
-import os
 import sys
 from contextlib import suppress
 
@@ -126,4 +125,4 @@ class SidemeterApp(ThemedApp, inherit_bindings=False):
 
     def _signal(self, alert: Alert) -> None:
         if terminal.Terminal.current:
-            terminal.Terminal.current.write(terminal_signals(alert, self.monitor.config.alerts, "TMUX" in os.environ))
+            terminal.Terminal.current.write(terminal_signals(alert, self.monitor.config.alerts, self.monitor.route))

@@ -20,7 +20,7 @@ from sidemeter.ledger.names import COWORK
 from sidemeter.ledger.providers import provider_of
 from sidemeter.ledger.remedies import Circumstances, Words
 from sidemeter.ledger.snapshot import Row, Session
-from sidemeter.places import absolute, folders_in
+from sidemeter.places import absolute, folders_in, in_full
 from sidemeter.request import CLAUDE_CODE, Request
 from sidemeter.running import Instance
 
@@ -43,6 +43,9 @@ class ClaudeCode(Client):
 
     def named_folders(self) -> Folders:
         return folders_in("CLAUDE_CONFIG_DIR")
+
+    def locating_variables(self) -> Mapping[str, str]:
+        return in_full("CLAUDE_CONFIG_DIR")
 
     def tree(self, folder: Path) -> Tree:
         return CoworkTree(folder) if folder.name == COWORK else FolderTree(Folder(folder))

@@ -10,7 +10,7 @@ from sidemeter.clients.telemetry_client import TelemetryClient
 from sidemeter.ingest.files import Tree
 from sidemeter.ledger.remedies import Words
 from sidemeter.ledger.snapshot import Row, Session
-from sidemeter.places import absolute, folders_in
+from sidemeter.places import absolute, folders_in, in_full
 
 if TYPE_CHECKING:
     from sidemeter.clients.telemetry_setting import TelemetrySetting
@@ -28,6 +28,9 @@ class Codex(TelemetryClient):
 
     def named_folders(self) -> Folders:
         return folders_in("CODEX_HOME")
+
+    def locating_variables(self) -> Mapping[str, str]:
+        return in_full("CODEX_HOME")
 
     def tree(self, folder: Path) -> Tree:
         return CodexTree(folder)

@@ -1,5 +1,6 @@
 """Gemini CLI, behind the interface of every client."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,7 +10,7 @@ from sidemeter.clients.telemetry_client import TelemetryClient
 from sidemeter.ingest.files import Tree
 from sidemeter.ledger.remedies import Words
 from sidemeter.ledger.snapshot import Row, Session
-from sidemeter.places import absolute, folders_in
+from sidemeter.places import absolute, folders_in, in_full
 
 if TYPE_CHECKING:
     from sidemeter.clients.telemetry_setting import TelemetrySetting
@@ -28,6 +29,9 @@ class Gemini(TelemetryClient):
     def named_folders(self) -> Folders:
         """Its variable stands for the home folder."""
         return [home / ".gemini" for home in folders_in("GEMINI_CLI_HOME")]
+
+    def locating_variables(self) -> Mapping[str, str]:
+        return in_full("GEMINI_CLI_HOME")
 
     def tree(self, folder: Path) -> Tree:
         return GeminiTree(folder)

@@ -1,5 +1,6 @@
 """OpenCode, behind the interface of every client."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from sidemeter.config import Receiver
 from sidemeter.ingest.files import Tree
 from sidemeter.ledger.remedies import Words
 from sidemeter.ledger.snapshot import Row, Session
+from sidemeter.places import in_full
 
 
 class OpenCode(Client):
@@ -18,6 +20,9 @@ class OpenCode(Client):
 
     def usual_folders(self) -> Folders:
         return [data_folder()]
+
+    def locating_variables(self) -> Mapping[str, str]:
+        return {**in_full("OPENCODE_CONFIG_DIR"), "OPENCODE_DB": os.environ.get("OPENCODE_DB", "")}
 
     def tree(self, folder: Path) -> Tree:
         return OpenCodeTree(folder)
