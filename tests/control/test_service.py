@@ -92,6 +92,11 @@ def test_systemd_reads_the_unit_as_it_was_meant(home, unit):
 def test_what_cannot_work_is_refused_and_leaves_nothing(home, unit):
     assert "CODEX_HOME holds" in home.run("setup", "--service", "--yes", CODEX_HOME="/a\nExecStartPre=/b").stderr
     assert "needs systemd or launchd" in home.run("setup", "--service", "--yes", PATH="/nowhere").stderr
+    config = home.places.config_file.read_text()
+    append(home.places.config_file, 'forward = "collector.invalid:4318"')
+    assert "needs an OTLP/HTTP endpoint" in home.run("setup", "--service", "--yes").stderr
+    assert "needs an OTLP/HTTP endpoint" in home.run("doctor").stdout
+    home.places.config_file.write_text(config)
     (home.folder / "bin/systemctl").write_text("#!/bin/sh\necho Failed to connect to bus >&2; exit 1")
     assert ("Failed to connect" in home.run("setup", "--service", "--yes").stderr, unit.exists()) == (True, False)
     append(unit, "[Unit]")

@@ -132,7 +132,7 @@ def test_a_guard_stops_and_records_its_reason(fleet):
 
 
 @needs_node
-def test_of_two_monitors_one_guard_acts_and_the_other_takes_over(fleet):
+def test_only_one_of_two_monitors_makes_a_guards_stop(fleet):
     def fall_idle(agent, task):
         write(fleet.places, reply(agent, base=now() - 20 * MINUTE, tool="Bash"), agent=agent, task=task)
         wait_until(lambda: f"Stopped {task}" in fleet.log("second.log"))

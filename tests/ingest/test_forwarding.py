@@ -1,6 +1,7 @@
 """`--forward`, to an upstream on loopback."""
 
 import json
+import socket
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,7 +13,7 @@ from sidemeter.ingest.otlp.decode import JSON, PROTOBUF
 from sidemeter.ingest.otlp.relay import MOST_QUEUED_BYTES, Relay, proxy_for
 from tests.home import free_port, wait_until
 from tests.ingest.test_receiver import export
-from tests.wire import logs, protobuf, record
+from tests.wire import append, logs, protobuf, record
 
 
 @contextmanager
@@ -100,6 +101,18 @@ def test_the_proxy_is_used(home):
     ):
         home.post(body("a"))
         assert wait_until(lambda: received)[0][0] == "http://collector.invalid:4318/v1/logs"
+
+
+def test_a_proxy_never_sees_the_headers_for_an_upstream_with_tls(home):
+    append(home.places.config_file, 'forward_headers = {Authorization = "Bearer sesame", x-api-key = "sesame"}')
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        proxy.settimeout(30)
+        env = home.env | {"HTTPS_PROXY": f"http://127.0.0.1:{proxy.getsockname()[1]}"}
+        with home.serving("--forward", "https://collector.invalid", env=env):
+            home.post(body("a"))
+            with proxy.accept()[0] as connection:
+                asked = connection.recv(9999)
+    assert (asked.startswith(b"CONNECT collector.invalid:443"), b"sesame" in asked) == (True, False)
 
 
 def test_this_machine_and_exempt_hosts_need_no_proxy(monkeypatch):

@@ -35,7 +35,7 @@ def miss(home):
         ({"TERM_PROGRAM": "iTerm.app"}, False, "system"),
         ({"TERM": "xterm-kitty", "TMUX": "yes"}, True, "system"),
         ({"TERM_PROGRAM": "Apple_Terminal"}, True, "system"),
-        ({"SSH_CONNECTION": "far"}, True, "terminal"),
+        ({"SSH_CONNECTION": "far"}, True, "unknown terminal"),
         ({"SSH_CONNECTION": "far"}, False, "none"),
     ],
 )
@@ -56,6 +56,21 @@ def test_a_screen_beside_serve_shows_the_alert_and_the_desktop_gets_it_once(home
         wait_until(lambda: "▲ +$0.96" in home.log())
         time.sleep(1.5)
         assert (len(shown()), b"]9;" in screen.output) == (0 if by_terminal else 1, by_terminal)
+
+
+@pytest.mark.parametrize(("second", "notified"), [({"TERM_PROGRAM": "iTerm.app"}, 0), ({"SSH_CONNECTION": "far"}, 1)])
+def test_one_of_two_known_terminals_notifies_and_one_over_ssh_silences_nothing(home, shown, second, notified):
+    env = home.env | AT_A_DESKTOP
+    first = env if notified else env | second
+    with Terminal([SIDEMETER], first) as one, Terminal([SIDEMETER], env | second) as other:
+        for screen in (one, other):
+            screen.wait_for("today")
+        time.sleep(1)
+        miss(home)
+        for screen in (one, other):
+            screen.wait_for("\a")
+        time.sleep(1.5)
+        assert (len(shown()), (one.output + other.output).count(b"]9;")) == (notified, 1)
 
 
 @pytest.mark.parametrize("notify", [True, False])

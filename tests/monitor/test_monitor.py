@@ -137,6 +137,13 @@ async def test_a_command_that_cannot_run_is_named(home, start):
     assert "cannot run no-such-program" in (await until(lambda: monitor.latest.problems))[0]
 
 
+async def test_a_change_to_the_config_is_pointed_out(home, start):
+    monitor = await start()
+    await until(lambda: monitor.latest)
+    home.configure("[guards]\nagent_cost_usd = 9")
+    assert await until(lambda: monitor.latest.problems) == ("the config has changed; restart to apply it",)
+
+
 def test_serve_raises_alerts(home):
     with home.serving():
         home.post(logs(*(record(str(n), now() + n, cache_creation_tokens=200_000) for n in (0, 1))))

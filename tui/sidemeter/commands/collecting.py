@@ -22,16 +22,23 @@ def collecting_settings(options: Namespace) -> tuple[Places, Config]:
     places, config = settings(options)
     receiver = replace(
         config.receiver,
-        listen=(options.listen or config.receiver.listen).strip("[]"),
+        listen=options.listen or config.receiver.listen,
         forward=options.forward or config.receiver.forward,
-        token=(os.environ.get("SIDEMETER_TOKEN") or config.receiver.token).strip(),
     )
+    receiver = checked(receiver)
+    open_store(places).close()
+    return places, replace(config, receiver=receiver)
+
+
+def checked(receiver: Receiver) -> Receiver:
+    """As it will be used, or an error if it cannot be."""
+    token = os.environ.get("SIDEMETER_TOKEN") or receiver.token
+    receiver = replace(receiver, listen=receiver.listen.strip("[]"), token=token.strip())
     if receiver.listen:
         _check_listen(receiver)
     if receiver.forward:
         _check_forward(receiver)
-    open_store(places).close()
-    return places, replace(config, receiver=receiver)
+    return receiver
 
 
 def tune_interpreter() -> None:

@@ -4,8 +4,11 @@ import os
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
 from sidemeter.clients import registry
 from sidemeter.clients.base import Change, Client, Finding, Folders
+from sidemeter.commands.collecting import checked
 from sidemeter.commands.shell import caught_up, confirmed
 from sidemeter.config import Config, load_config
 from sidemeter.control import doctor as checks
@@ -35,8 +38,7 @@ def setup(options: Namespace) -> int:
         folders = places.folders[client.name]
         changes += client.disconnect(folders) if options.undo else client.connect(folders, config.receiver, os.environ)
     if options.service:
-        manager = _manager()
-        changes.append(service.remove(manager) if options.undo else service.install(manager, config.receiver))
+        changes.append(service.remove(_manager()) if options.undo else _install_service(config))
     lines = [line for change in changes for line in change.lines]
     notes = [note for change in changes for note in change.notes]
     nothing = "Already set up; nothing to change."
@@ -59,6 +61,12 @@ def setup(options: Namespace) -> int:
         if options.service:
             print(f"`sidemeter doctor` checks the service, and its log is in {_manager().log}.")
     return 0
+
+
+def _install_service(config: Config) -> Change:
+    change = service.install(_manager(), config.receiver)
+    checked(config.receiver)  # or it would start, refuse the config and be started again, for ever
+    return change
 
 
 def _manager() -> service.Manager:
@@ -105,6 +113,10 @@ def _findings(places: Places) -> Iterator[Finding]:
         yield Finding("fault", "config", str(error), "Mend or remove that line.")
         config = None
     receiver = (config or Config()).receiver
+    try:
+        checked(replace(receiver, token=receiver.token or "given only to the monitor"))
+    except SidemeterError as error:
+        yield Finding("fault", "config", str(error), "Mend or remove that line.")
     for named in config.claude_folders if config else ():
         if _exists(named):
             places = places.plus(CLAUDE_CODE, [named])

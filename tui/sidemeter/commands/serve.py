@@ -44,7 +44,7 @@ async def _serve(monitor: Monitor, at_start: Stamps | None) -> None:
         told = {*news, *snapshot.problems}
 
     def on_alert(alert: Alert) -> None:
-        signals = terminal_signals(alert, monitor.config.alerts, monitor.route)
+        signals = terminal_signals(alert, monitor.config.alerts, monitor.desktop.is_by_terminal())
         say(f"▲ {alert.message}", signals if sys.stdout.isatty() else "")
 
     async def end_on_change(since: Stamps) -> None:

@@ -13,7 +13,6 @@ from sidemeter.config import Alerts
 from sidemeter.ledger.alerts import Episode, episodes
 from sidemeter.ledger.snapshot import Alert, Snapshot
 from sidemeter.monitor.collector import Collector
-from sidemeter.monitor.desktop import Route
 from sidemeter.units import MINUTE, SECOND, Clock, iso_time, usd
 
 _ALERTS_KEPT = 20
@@ -96,9 +95,9 @@ def as_json(alert: Alert) -> bytes:
     )
 
 
-def terminal_signals(alert: Alert, settings: Alerts, route: Route) -> str:
+def terminal_signals(alert: Alert, settings: Alerts, by_terminal: bool) -> str:
     """The bell, and a desktop notification (OSC 9) wrapped so that tmux passes it on."""
     notification = f"\x1b]9;sidemeter: {alert.message}\x07"
     if "TMUX" in os.environ:
         notification = "\x1bPtmux;" + notification.replace("\x1b", "\x1b\x1b") + "\x1b\\"
-    return "\a" * settings.bell + notification * (route == "terminal")
+    return "\a" * settings.bell + notification * by_terminal

@@ -3,13 +3,15 @@
 import html
 import os
 import sys
+from contextlib import suppress
 from typing import Literal
 
-from sidemeter.clients.programs import find_program
-from sidemeter.monitor.presence import is_first, running
-from sidemeter.store.reader import Reader
+from sidemeter.clients.programs import find_program, run_program
+from sidemeter.errors import SidemeterError, StoreError
+from sidemeter.monitor.collector import Collector
+from sidemeter.monitor.presence import announce, is_first, running
 
-Route = Literal["terminal", "system", "none"]
+Route = Literal["terminal", "system", "unknown terminal", "none"]
 
 _SHOWING_PROGRAMS = ("iTerm.app", "WezTerm", "ghostty")
 _SHOWING_TERMS = ("xterm-kitty", "xterm-ghostty", "foot")
@@ -23,17 +25,43 @@ def route_here(has_terminal: bool) -> Route:
         return "terminal"
     if _has_desktop():
         return "system"
-    return "terminal" if has_terminal else "none"
+    return "unknown terminal" if has_terminal else "none"
 
 
-def topic_of(route: Route) -> str:
-    """Under which a monitor announces how it notifies."""
+class Desktop:
+    """Every monitor learns of every alert. A known terminal comes before the notifier, and only one of either acts."""
+
+    def __init__(self, collector: Collector, route: Route) -> None:
+        self._collector, self._route = collector, route
+
+    async def announce(self) -> None:
+        await self._collector.in_store(announce, self._collector.writer.database, _topic(self._route))
+
+    def is_by_terminal(self) -> bool:
+        return self._route == "unknown terminal" or (self._route == "terminal" and self._is_our_turn())
+
+    async def notify(self, message: str) -> None:
+        if self._route != "system" or not self._is_our_turn():
+            return
+        command, problem = notifier_command(message), ""
+        try:
+            await run_program(*command)
+        except SidemeterError:  # its text would repeat the alert
+            problem = f"{command[0]} could not show an alert; `notify = false` turns it off"
+        self._collector.report("notifier", problem)
+
+    def _is_our_turn(self) -> bool:
+        """If the store cannot say, twice is better than never."""
+        reader = self._collector.reader
+        with suppress(StoreError), reader.database.explained():
+            if self._route == "system" and running(reader, _topic("terminal")):
+                return False
+            return is_first(reader, _topic(self._route))
+        return True
+
+
+def _topic(route: Route) -> str:
     return f"notifies by {route}"
-
-
-def is_ours_to_send(reader: Reader) -> bool:
-    """Every monitor learns of every alert. A terminal comes first, and then just one of those that use the notifier."""
-    return not running(reader, topic_of("terminal")) and is_first(reader, topic_of("system"))
 
 
 def notifier_command(message: str) -> list[str]:

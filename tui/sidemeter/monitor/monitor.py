@@ -8,11 +8,9 @@ from functools import partial
 
 from sidemeter import units
 from sidemeter.clients import registry
-from sidemeter.clients.programs import run_program
 from sidemeter.config import Config
 from sidemeter.control.plan import Target, rechecked
 from sidemeter.control.stop import Outcome, Stopper
-from sidemeter.errors import SidemeterError
 from sidemeter.events import Event, Stop
 from sidemeter.ingest.commands import sample_commands
 from sidemeter.ledger.alerts import still_standing
@@ -20,10 +18,10 @@ from sidemeter.ledger.snapshot import Alert, Health, Session, Snapshot
 from sidemeter.ledger.waiting import SAMPLED_EVERY, processes_to_sample
 from sidemeter.monitor.alarm import Alarm
 from sidemeter.monitor.collector import Collector
-from sidemeter.monitor.desktop import Route, is_ours_to_send, notifier_command, topic_of
+from sidemeter.monitor.desktop import Desktop, Route
 from sidemeter.monitor.guard import Guard
 from sidemeter.monitor.lookout import Lookout
-from sidemeter.monitor.presence import announce
+from sidemeter.monitor.staleness import saved_config
 from sidemeter.monitor.viewer import RANGES, Viewer
 from sidemeter.pace import Pace, until_next_second
 from sidemeter.places import Places
@@ -48,12 +46,11 @@ class Monitor:
         config: Config,
         debug_files: Sequence[str] = (),
         clock: Clock = units.now,
-        route: Route = "terminal",
+        route: Route = "unknown terminal",
     ) -> None:
         self.places, self.config, self.clock = places, config, clock
-        self.route: Route = route if config.alerts.notify else "none"
-        """How its alerts reach the desktop."""
         self.collector = Collector(places, config, clock, list(debug_files), self._stored)
+        self.desktop = Desktop(self.collector, route if config.alerts.notify else "none")
         self.length = RANGES[0]
         self.latest: Snapshot | None = None
         self.on_snapshot: Callable[[Snapshot], None] = lambda _: None
@@ -72,14 +69,12 @@ class Monitor:
         collector.start()
         collector.keep_running("snapshots", self._publish)
         collector.keep_running("alerts", self._raise_alerts)
-        announcing = partial(collector.in_store, announce, collector.writer.database, topic_of(self.route))
-        collector.keep_running("notifications", announcing)
+        collector.keep_running("notifications", self.desktop.announce)
         collector.keep_running("commands", self._sample_commands)
         collector.keep_running("upkeep", self._tidy)
         collector.keep_running("settings", self._watch_settings)
         if guards.agent_cost_usd or guards.agent_idle:
-            guard = Guard(guards, self.places, collector, self._alarm, self.look, self._stopper.stop, self.clock)
-            collector.keep_running("the guards' rota", guard.announce)
+            guard = Guard(guards, collector, self._alarm, self.look, self._stopper.stop, self.clock)
             collector.keep_running("the guards", partial(guard.run, lambda: self.latest))
 
     async def close(self) -> None:
@@ -130,20 +125,8 @@ class Monitor:
 
     def _tell(self, alert: Alert) -> None:
         self.on_alert(alert)
+        self.collector.spawn(self.desktop.notify(alert.message))
         self.refresh()
-        if self.route == "system":
-            self.collector.spawn(self._notify(alert))
-
-    async def _notify(self, alert: Alert) -> None:
-        problem = ""
-        try:
-            with self.collector.reader.database.explained():
-                is_ours = is_ours_to_send(self.collector.reader)
-            if is_ours:
-                await run_program(*notifier_command(alert.message))
-        except SidemeterError:  # its message would repeat the alert
-            problem = f"{notifier_command('')[0]} could not show an alert; `notify = false` turns it off"
-        self.collector.report("notifier", problem)
 
     def _stored(self, events: list[Event], written: Written) -> None:
         """A miss, a spike or a stop always shows at once, and so does any spend until it is a steady stream.
@@ -214,7 +197,10 @@ class Monitor:
             await asyncio.sleep(HOUR / SECOND)
 
     async def _watch_settings(self) -> None:
+        at_start = saved_config(self.places.config_file)
         while True:
+            is_outdated = saved_config(self.places.config_file) != at_start
+            self.collector.report("config", "the config has changed; restart to apply it" * is_outdated)
             troubles = (
                 client.trouble(folders, self.config.receiver) for client, folders in registry.found(self.places)
             )

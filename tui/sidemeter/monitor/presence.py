@@ -8,7 +8,7 @@ import psutil
 from sidemeter.store.database import Database
 from sidemeter.store.reader import Reader
 
-_TOPIC = "monitor"
+_TOPIC, _CLAIMS = "monitor", "claim"
 _START_SLACK_S = 2
 
 
@@ -29,6 +29,19 @@ def running(reader: Reader, topic: str = _TOPIC) -> list[int]:
 def is_first(reader: Reader, topic: str) -> bool:
     """For work that just one of those under `topic` should do. The next takes over when that ends or is suspended."""
     return all(pid >= os.getpid() for pid in running(reader, topic))
+
+
+def claim(database: Database, job: str, now: int, hold: int) -> bool:
+    """Whether a job is this monitor's to do, which it is unless another has claimed it within `hold`."""
+    with database.transaction(write=True):
+        claims = Reader(database).properties(tuple[int, int], _CLAIMS)
+        for key, (pid, at) in claims.items():
+            if abs(now - at) >= hold:
+                database.sql.execute("DELETE FROM properties WHERE topic = ? AND key = ?", (_CLAIMS, key))
+            elif key == job and pid != os.getpid():
+                return False
+        database.set_property(_CLAIMS, job, (os.getpid(), now))
+    return True
 
 
 def is_any_collecting(reader: Reader) -> bool:

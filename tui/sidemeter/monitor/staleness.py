@@ -4,10 +4,20 @@ import asyncio
 from contextlib import suppress
 from pathlib import Path
 
+from sidemeter.config import Config, load_config
+from sidemeter.errors import SidemeterError
+
 _PACKAGE = Path(__file__).parent.parent
 _CHECKED_EVERY_S = 3
 
 Stamps = dict[Path, tuple[int, int]]
+
+
+def saved_config(config_file: Path) -> Config | None:
+    """None while it has an error."""
+    with suppress(SidemeterError):
+        return load_config(config_file)
+    return None
 
 
 def stamps(config_file: Path) -> Stamps:

@@ -125,4 +125,5 @@ class SidemeterApp(ThemedApp, inherit_bindings=False):
 
     def _signal(self, alert: Alert) -> None:
         if terminal.Terminal.current:
-            terminal.Terminal.current.write(terminal_signals(alert, self.monitor.config.alerts, self.monitor.route))
+            signals = terminal_signals(alert, self.monitor.config.alerts, self.monitor.desktop.is_by_terminal())
+            terminal.Terminal.current.write(signals)

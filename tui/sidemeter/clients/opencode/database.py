@@ -30,7 +30,7 @@ def opened(path: str) -> Iterator[sqlite3.Connection]:
     # With no log beside it nothing has it open, and an ordinary reader would leave one there.
     mode = "mode=ro" if os.path.exists(f"{os.path.realpath(path)}-wal") else "immutable=1"
     try:
-        with closing(sqlite3.connect(f"{Path(path).as_uri()}?{mode}", _LOCK_WAIT_S, uri=True)) as database:
+        with closing(sqlite3.connect(f"{Path(path).as_uri()}?{mode}", timeout=_LOCK_WAIT_S, uri=True)) as database:
             database.text_factory = lambda text: text.decode(errors="replace")
             database.set_authorizer(_authorise)
             database.execute("BEGIN")

@@ -63,7 +63,7 @@ class Relay:
 
     async def run(self) -> None:
         proxy = await asyncio.to_thread(proxy_for, self._url)
-        async with aiohttp.ClientSession(headers=self._headers, timeout=_TIMEOUT, proxy=proxy) as session:
+        async with aiohttp.ClientSession(timeout=_TIMEOUT, proxy=proxy) as session:
             while True:
                 await self._waiting.wait()
                 self._waiting.clear()
@@ -89,7 +89,8 @@ class Relay:
         wait = _FIRST_WAIT_S
         while True:
             try:
-                url, headers = f"{self._url}/v1/{signal}", {"Content-Type": content_type}
+                # As the session's headers, these would be shown to the proxy even where the upstream has TLS.
+                url, headers = f"{self._url}/v1/{signal}", {**self._headers, "Content-Type": content_type}
                 async with session.post(url, data=body, headers=headers, allow_redirects=False) as response:
                     problem = "" if response.status < 300 else f"it answers {response.status}"
                     retry, asked = response.status in _RETRYABLE, response.headers.get("Retry-After", "")
