@@ -55,5 +55,10 @@ def in_full(variable: str) -> dict[str, str]:
     return {variable: ",".join(map(str, folders_in(variable)))}
 
 
+def xdg_config_folder() -> Path:
+    """For programs that follow the XDG variables on every system."""
+    return absolute(os.environ.get("XDG_CONFIG_HOME") or "~/.config")
+
+
 def absolute(folder: str | Path) -> Path:
     return Path(os.path.abspath(os.path.expanduser(folder)))

@@ -16,6 +16,7 @@ from sidemeter.ingest.formats import Format
 from sidemeter.ledger import remedies
 from sidemeter.ledger.remedies import Circumstances, Words
 from sidemeter.ledger.snapshot import Row, Session
+from sidemeter.places import folders_in, in_full
 from sidemeter.request import Request
 from sidemeter.running import Instance
 
@@ -64,6 +65,8 @@ class Client:
     words: Words
     after_setup = ""
     sends_summaries = False
+    folder_variable = ""
+    """The environment variable that names its folders."""
     named_format: Format | None = None
     """Of a file that the user names on the command line."""
 
@@ -74,11 +77,11 @@ class Client:
 
     def named_folders(self) -> Folders:
         """By its own variable. They take the place of the usual ones, and its figures then cover no others."""
-        return ()
+        return folders_in(self.folder_variable) if self.folder_variable else ()
 
     def locating_variables(self) -> Mapping[str, str]:
         """Those that say where its files are, with values that hold from any working folder."""
-        return {}
+        return in_full(self.folder_variable) if self.folder_variable else {}
 
     def tree(self, folder: Path) -> Tree:
         raise NotImplementedError

@@ -12,7 +12,7 @@ import psutil
 from msgspec.structs import replace
 
 from sidemeter.clients.base import Look
-from sidemeter.ingest.commands import is_running
+from sidemeter.ingest.commands import is_running, is_suspended
 from sidemeter.running import Instance
 from sidemeter.units import MINUTE, SECOND
 
@@ -40,9 +40,7 @@ class Found(NamedTuple):
 
     @property
     def is_suspended(self) -> bool:
-        with suppress(psutil.Error):
-            return self.process.status() == psutil.STATUS_STOPPED
-        return False
+        return is_suspended(self.process)
 
     def running(self, session: str, client: str, folder: str, obstacle: str) -> Instance:
         """A session as open in this process, with no word of its prompts for permission."""

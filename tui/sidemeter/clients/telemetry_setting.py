@@ -68,7 +68,8 @@ class TelemetrySetting:
         """`if_left` says what it costs to leave someone else's telemetry as it is."""
         text, wanted, receipt = read_text(self.path), self.wanted(receiver), read_json(self._receipt, _Receipt)
         theirs = self._withdrawn(text, receipt)
-        section = self._parsed(theirs, self.path).get(self.section, {})
+        was = self._parsed(theirs, self.path)
+        section = was.get(self.section, {})
         if found := self.decided_by(section, shell):
             if self.sends_here(section, receiver):
                 return Change(notes=[f"Telemetry already comes here ({found}), and is left as it is."])
@@ -76,7 +77,6 @@ class TelemetrySetting:
         if theirs != text and receipt and receipt.values == wanted:
             return Change()
         new = self.with_added(theirs, wanted)
-        was = self._parsed(theirs, self.path)
         if not self._means(new, {**was, self.section: section | wanted}):
             raise SidemeterError(f"setup cannot add to `{self.section}` as {self.path} has it, and left the file alone")
         made_file = not os.path.lexists(self.path) or bool(receipt and receipt.made_file)

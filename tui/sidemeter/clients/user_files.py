@@ -1,6 +1,7 @@
 """Reading and changing files that belong to the user, and losing nothing of them."""
 
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Iterator
@@ -63,3 +64,9 @@ def write_atomically(path: Path, text: str) -> None:
         os.replace(draft, target)
     finally:
         Path(draft).unlink(missing_ok=True)
+
+
+def indent_of(json_text: str) -> str | int:
+    """The file's own, as `json.dumps` takes it."""
+    indented = re.search(r'^[ \t]+(?=")', json_text, re.MULTILINE)
+    return indented[0] if indented else 2

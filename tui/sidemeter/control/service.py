@@ -16,10 +16,11 @@ from sidemeter.clients.programs import find_program, run_program
 from sidemeter.clients.user_files import check_unchanged, check_writable, explained, read_text, write_atomically
 from sidemeter.config import Receiver
 from sidemeter.errors import SidemeterError
-from sidemeter.places import absolute
+from sidemeter.places import absolute, xdg_config_folder
+from sidemeter.processes import own_module
 
 _MARK = "Written by `sidemeter setup --service`"
-_COMMAND = (sys.executable, "-P", "-m", "sidemeter", "serve", "--exit-on-change")
+_COMMAND = (*own_module("sidemeter"), "serve", "--exit-on-change")
 _CARRIED = ("PATH", "TZ", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "TMUX_TMPDIR")
 _RESTART_S = 5
 
@@ -54,7 +55,7 @@ class Systemd(Manager):
     log = "`journalctl --user -u sidemeter`"
 
     def __init__(self) -> None:
-        self.file = absolute(os.environ.get("XDG_CONFIG_HOME") or "~/.config") / "systemd/user/sidemeter.service"
+        self.file = xdg_config_folder() / "systemd/user/sidemeter.service"
 
     def definition(self, command: Sequence[str], variables: Mapping[str, str]) -> str:
         lines = [

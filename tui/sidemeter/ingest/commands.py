@@ -25,6 +25,12 @@ _SHELL_START = (200, 2**21)
 """The CPU and traffic that are put down to starting a shell."""
 
 
+def is_suspended(process: psutil.Process) -> bool:
+    with suppress(psutil.Error):
+        return process.status() == psutil.STATUS_STOPPED
+    return False
+
+
 def is_running(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE

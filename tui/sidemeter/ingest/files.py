@@ -185,6 +185,14 @@ class Catalogue:
         return File(path, form, tree.account if tree else "", status.st_size, modified, stamp)
 
 
+def modified_at(path: str) -> int:
+    """Zero for what cannot be reached. Listing or reading it names the cause."""
+    try:
+        return os.stat(path).st_mtime_ns // 10**6
+    except OSError:
+        return 0
+
+
 def as_folder(path: str | os.PathLike[str]) -> str:
     return os.path.join(os.path.realpath(path), "")
 

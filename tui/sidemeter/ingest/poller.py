@@ -4,12 +4,11 @@ Change events only hasten things. macOS sends none for a file that is held open,
 all, and Linux can run out of watch slots.
 """
 
-import os
 from collections.abc import Container, Iterable, Set
 from typing import NamedTuple
 
 from sidemeter import units
-from sidemeter.ingest.files import Catalogue, File
+from sidemeter.ingest.files import Catalogue, File, modified_at
 from sidemeter.units import MINUTE, SECOND
 
 LIVE_FOR = 15 * MINUTE
@@ -67,7 +66,7 @@ class Poller:
             self._tops, self._tops_found_at = catalogue.tops(), now
         folders = list(self._tops)
         for path in folders:
-            modified, folder = _modified(path), known.get(path)
+            modified, folder = modified_at(path), known.get(path)
             if folder is None or _is_outdated(folder, modified, now):
                 listing = catalogue.listing(path)
                 recent = [file for file in listing.files if now - file.modified < LIVE_FOR]
@@ -86,17 +85,10 @@ class Poller:
     def _may_change(self, folder: str, live_sessions: set[str], running: Container[str], now: int) -> bool:
         """The folders of sessions long over are most of a history, and are passed over."""
         session = self._catalogue.session_of(folder)
-        return not session or session in live_sessions or session in running or now - _modified(folder) < LIVE_FOR
+        return not session or session in live_sessions or session in running or now - modified_at(folder) < LIVE_FOR
 
 
 def _is_outdated(folder: _Folder, modified: int, now: int) -> bool:
     if modified != folder.modified or abs(folder.listed_at - modified) < _COARSEST_CLOCK:
         return True
     return not 0 <= now - folder.listed_at < _RELISTED_AFTER
-
-
-def _modified(folder: str) -> int:
-    try:
-        return os.stat(folder).st_mtime_ns // 10**6
-    except OSError:
-        return 0  # listing it names the cause

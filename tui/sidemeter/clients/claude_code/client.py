@@ -20,7 +20,7 @@ from sidemeter.ledger.names import COWORK
 from sidemeter.ledger.providers import provider_of
 from sidemeter.ledger.remedies import Circumstances, Words
 from sidemeter.ledger.snapshot import Row, Session
-from sidemeter.places import absolute, folders_in, in_full
+from sidemeter.places import absolute
 from sidemeter.request import CLAUDE_CODE, Request
 from sidemeter.running import Instance
 
@@ -33,6 +33,7 @@ _DIVERTED = "your organisation now gets the telemetry that setup turned on; `sid
 
 class ClaudeCode(Client):
     name, title = CLAUDE_CODE, "Claude Code"
+    folder_variable = "CLAUDE_CONFIG_DIR"
     words = Words(compact="/compact", start_afresh="/clear")
     after_setup = "It takes effect in Claude Code sessions started from now on."
     sends_summaries = True
@@ -40,12 +41,6 @@ class ClaudeCode(Client):
 
     def usual_folders(self) -> Folders:
         return absolute("~/.claude"), platformdirs.user_config_path("Claude", appauthor=False, roaming=True) / COWORK
-
-    def named_folders(self) -> Folders:
-        return folders_in("CLAUDE_CONFIG_DIR")
-
-    def locating_variables(self) -> Mapping[str, str]:
-        return in_full("CLAUDE_CONFIG_DIR")
 
     def tree(self, folder: Path) -> Tree:
         return CoworkTree(folder) if folder.name == COWORK else FolderTree(Folder(folder))

@@ -15,7 +15,7 @@ from sidemeter.clients.base import Look
 from sidemeter.clients.claude_code.folder import Folder
 from sidemeter.clients.claude_code.session_files import SessionFile
 from sidemeter.clients.claude_code.teams import Teams
-from sidemeter.ingest.commands import is_running, option_value
+from sidemeter.ingest.commands import is_running, is_suspended, option_value
 from sidemeter.ingest.outside_json import read_json
 from sidemeter.ingest.values import clean
 from sidemeter.running import Instance
@@ -58,9 +58,7 @@ class Sessions:
         return None
 
     def _as_it_is_now(self, running: _Running) -> Instance:
-        suspended = False
-        with suppress(psutil.Error):
-            suspended = bool(running.process and running.process.status() == psutil.STATUS_STOPPED)
+        suspended = bool(running.process and is_suspended(running.process))
         return replace(running.instance, suspended=suspended, roster=self._teams.roster_of(running.instance))
 
     def _paths(self) -> list[str]:

@@ -1,13 +1,12 @@
 """Claude Code's settings files, the user's and the organisation's."""
 
 import json
-import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sidemeter.clients.user_files import read_text
+from sidemeter.clients.user_files import indent_of, read_text
 from sidemeter.errors import SidemeterError
 
 _MANAGED_FOLDERS = {"darwin": "/Library/Application Support/ClaudeCode", "win32": r"C:\Program Files\ClaudeCode"}
@@ -27,8 +26,7 @@ class Settings(NamedTuple):
 
     def rendered(self, values: Mapping[str, Any]) -> str:
         """`values` in this file's own indentation and line endings."""
-        indented = re.search(r"^[ \t]+(?=\")", self.text, re.MULTILINE)
-        text = json.dumps(values, indent=indented[0] if indented else 2, ensure_ascii=False) + "\n"
+        text = json.dumps(values, indent=indent_of(self.text), ensure_ascii=False) + "\n"
         return text.replace("\n", "\r\n") if "\r\n" in self.text else text
 
 

@@ -10,7 +10,7 @@ from sidemeter.clients.telemetry_client import TelemetryClient
 from sidemeter.ingest.files import Tree
 from sidemeter.ledger.remedies import Words
 from sidemeter.ledger.snapshot import Row, Session
-from sidemeter.places import absolute, folders_in, in_full
+from sidemeter.places import absolute
 
 if TYPE_CHECKING:
     from sidemeter.clients.telemetry_setting import TelemetrySetting
@@ -19,18 +19,13 @@ if TYPE_CHECKING:
 
 class Codex(TelemetryClient):
     name, title = CODEX, "Codex"
+    folder_variable = "CODEX_HOME"
     words = Words(compact="/compact", start_afresh="/new")
     hidden_requests = "titles and memories"
     after_setup = "Codex takes it up after `codex app-server daemon restart`, which interrupts running agents."
 
     def usual_folders(self) -> Folders:
         return [absolute("~/.codex")]
-
-    def named_folders(self) -> Folders:
-        return folders_in("CODEX_HOME")
-
-    def locating_variables(self) -> Mapping[str, str]:
-        return in_full("CODEX_HOME")
 
     def tree(self, folder: Path) -> Tree:
         return CodexTree(folder)

@@ -20,7 +20,7 @@ from sidemeter.clients.base import Look
 from sidemeter.clients.codex.files import CODEX, thread_in
 from sidemeter.clients.codex.heads import find_rollout, folder_of_day, read_meta, session_of
 from sidemeter.clients.processes import LOOK_GOOD_FOR, SEEMS_OPEN_FOR, Found, Homes
-from sidemeter.ingest.files import as_folder
+from sidemeter.ingest.files import as_folder, modified_at
 from sidemeter.running import Instance
 from sidemeter.units import DAY
 
@@ -55,7 +55,7 @@ class _Home:
         """Listing open files is slow, so it is done when a process or a lock comes or goes, and now and then."""
         now = units.now()
         states = [(each.process.pid, each.is_suspended) for each in found]
-        occasion = states, _modified(self._locks), _modified(folder_of_day(self._path, now)), now // LOOK_GOOD_FOR
+        occasion = states, modified_at(self._locks), modified_at(folder_of_day(self._path, now)), now // LOOK_GOOD_FOR
         if occasion != self._last[0]:
             self._last = occasion, self._look_afresh(found, now)
         return self._last[1]
@@ -122,11 +122,5 @@ def _may_show(process: Found, head: _Head) -> bool:
 
 def _changed_since(folder: str, since: int) -> list[str]:
     with suppress(OSError):
-        return [entry.path for entry in list(os.scandir(folder)) if _modified(entry.path) >= since]
+        return [entry.path for entry in list(os.scandir(folder)) if modified_at(entry.path) >= since]
     return []
-
-
-def _modified(path: str) -> int:
-    with suppress(OSError):
-        return os.stat(path).st_mtime_ns // 10**6
-    return 0

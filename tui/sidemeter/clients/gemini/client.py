@@ -1,6 +1,5 @@
 """Gemini CLI, behind the interface of every client."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ from sidemeter.clients.telemetry_client import TelemetryClient
 from sidemeter.ingest.files import Tree
 from sidemeter.ledger.remedies import Words
 from sidemeter.ledger.snapshot import Row, Session
-from sidemeter.places import absolute, folders_in, in_full
+from sidemeter.places import absolute
 
 if TYPE_CHECKING:
     from sidemeter.clients.telemetry_setting import TelemetrySetting
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 
 class Gemini(TelemetryClient):
     name, title = GEMINI, "Gemini CLI"
+    folder_variable = "GEMINI_CLI_HOME"
     words = Words(compact="/compress", start_afresh="/clear")
     hidden_requests = "routing and compaction"
     after_setup = "It takes effect in Gemini CLI sessions started from now on."
@@ -28,10 +28,7 @@ class Gemini(TelemetryClient):
 
     def named_folders(self) -> Folders:
         """Its variable stands for the home folder."""
-        return [home / ".gemini" for home in folders_in("GEMINI_CLI_HOME")]
-
-    def locating_variables(self) -> Mapping[str, str]:
-        return in_full("GEMINI_CLI_HOME")
+        return [home / ".gemini" for home in super().named_folders()]
 
     def tree(self, folder: Path) -> Tree:
         return GeminiTree(folder)

@@ -16,6 +16,7 @@ from sidemeter.clients.gemini.files import CANNOT_BE_STOPPED, GEMINI, GeminiTree
 from sidemeter.clients.gemini.lines import Line
 from sidemeter.clients.gemini.projects import root_of
 from sidemeter.clients.processes import LOOK_GOOD_FOR, SEEMS_OPEN_FOR, Candidate, Found, Pairing
+from sidemeter.ingest.files import modified_at
 from sidemeter.ingest.outside_json import UNREADABLE, decode_json
 from sidemeter.ingest.values import clean
 from sidemeter.units import millis
@@ -57,9 +58,8 @@ def _written_since(tree: GeminiTree, chats: str, since: int) -> Iterator[tuple[C
     written: dict[str, int] = {}
     paths = glob.glob(os.path.join(glob.escape(chats), "session-*.jsonl"))
     for path in (*paths, *glob.glob(os.path.join(glob.escape(chats), "*", "*.jsonl"))):
-        with suppress(OSError):
-            start = tree.session_of(path)
-            written[start] = max(written.get(start, 0), os.stat(path).st_mtime_ns // 10**6)
+        start = tree.session_of(path)
+        written[start] = max(written.get(start, 0), modified_at(path))
     for path in paths:
         if (at := written.get(tree.session_of(path), 0)) >= since:
             with suppress(OSError, *UNREADABLE), open(path, "rb") as file:

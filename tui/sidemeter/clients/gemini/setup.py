@@ -10,6 +10,7 @@ from typing import Any
 import json5
 
 from sidemeter.clients.telemetry_setting import TelemetrySetting, Values
+from sidemeter.clients.user_files import indent_of
 from sidemeter.config import Receiver
 from sidemeter.ingest.values import clean
 
@@ -41,8 +42,7 @@ class GeminiTelemetry(TelemetrySetting):
 
     def with_added(self, text: str, values: Values) -> str:
         """As the first key, in the file's own layout. Writing the file out afresh would lose its comments."""
-        indented = re.search(r'^[ \t]+(?=")', text, re.MULTILINE)
-        alone = json.dumps({self.section: values}, indent=indented[0] if indented else 2) + "\n"
+        alone = json.dumps({self.section: values}, indent=indent_of(text)) + "\n"
         if not (opening := _OPENING.match(text)):
             return alone
         entry = alone.removeprefix("{").removesuffix("\n}\n") + ("," if self.decode(text) else "\n")

@@ -8,7 +8,7 @@ from pathlib import Path
 from sidemeter.clients.mailbox import Mailbox
 from sidemeter.ingest.files import Tree
 from sidemeter.ingest.formats import Format
-from sidemeter.places import absolute
+from sidemeter.places import absolute, xdg_config_folder
 
 OPENCODE = "opencode"
 
@@ -20,7 +20,7 @@ def data_folder() -> Path:
 
 
 def plugin_file() -> Path:
-    usual = absolute(os.environ.get("XDG_CONFIG_HOME") or "~/.config") / OPENCODE
+    usual = xdg_config_folder() / OPENCODE
     return absolute(os.environ.get("OPENCODE_CONFIG_DIR") or usual) / "plugins" / "sidemeter.js"
 
 
